@@ -1,0 +1,1 @@
+"""All that touches the outside: files, Kafka, clusters, reports and the terminal."""

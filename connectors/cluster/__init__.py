@@ -1,0 +1,1 @@
+"""Sweeps and parallel learning on Dask."""

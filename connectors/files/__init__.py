@@ -1,0 +1,1 @@
+"""Event files in, result files out."""

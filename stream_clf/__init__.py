@@ -1,0 +1,1 @@
+"""Online classification of raw event streams."""

@@ -1,0 +1,29 @@
+"""Writes a file so that a crash leaves either the old one or the new one, whole."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Yield a file that durably takes the place of `path` if the block ends without error."""
+    path = path.resolve()
+    unfinished = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
+    try:
+        with unfinished.open("xb") as file:
+            with contextlib.suppress(FileNotFoundError):
+                unfinished.chmod(path.stat().st_mode)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)

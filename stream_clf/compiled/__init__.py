@@ -1,0 +1,30 @@
+"""Python that numba turns into machine code; docs/architecture.md has the rules for writing it."""
+
+from .kernel import compiled, kernel
+from .state import (
+    Axis,
+    Bytes,
+    FloatCube,
+    FloatMatrix,
+    Floats,
+    IntMatrix,
+    Ints,
+    State,
+    array,
+    scratch,
+)
+
+__all__ = [
+    "Axis",
+    "Bytes",
+    "FloatCube",
+    "FloatMatrix",
+    "Floats",
+    "IntMatrix",
+    "Ints",
+    "State",
+    "array",
+    "compiled",
+    "kernel",
+    "scratch",
+]

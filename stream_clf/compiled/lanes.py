@@ -1,0 +1,63 @@
+"""Arithmetic on eight floats at once.
+
+`values[lanes(j)]` reads or writes `values[j:j + 8]`. Operators and the functions here take such
+lanes and plain floats alike, so one rule serves a dense run of features and a single one.
+LLVM's own vectoriser gives up on short loops, and would choose the order of sums itself.
+"""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+WIDTH = 8
+
+Lanes: TypeAlias = Any
+"""Eight floats or one; as an index, eight positions or one."""
+
+
+def padded(size: int) -> int:
+    """Round up to a whole number of lanes."""
+    return (size + WIDTH - 1) // WIDTH * WIDTH
+
+
+def lanes(start: int) -> Lanes:
+    """The index of eight elements of a one-dimensional float array."""
+    return slice(start, start + WIDTH)
+
+
+def spread(value: float) -> Lanes:
+    """The same value in all eight lanes."""
+    return np.full(WIDTH, value)
+
+
+def total(values: Lanes) -> float:
+    """The sum over lanes, always in the same order."""
+    return float(np.sum(values))
+
+
+def where(condition: Lanes, if_true: Lanes, if_false: Lanes) -> Lanes:
+    return np.where(condition, if_true, if_false)
+
+
+def maximum(first: Lanes, second: Lanes) -> Lanes:
+    """The larger value; `second` if either is NaN."""
+    return np.where(first > second, first, second)
+
+
+def minimum(first: Lanes, second: Lanes) -> Lanes:
+    """The smaller value; `second` if either is NaN."""
+    return np.where(first < second, first, second)
+
+
+def sqrt(values: Lanes) -> Lanes:
+    return np.sqrt(values)
+
+
+def multiply_add(first: Lanes, second: Lanes, addend: Lanes) -> Lanes:
+    """`first * second + addend`, rounded once in compiled code."""
+    return first * second + addend
+
+
+def power_of_two(exponent: Lanes) -> Lanes:
+    """Two to a whole-numbered float between -1022 and 1023."""
+    return np.exp2(exponent)

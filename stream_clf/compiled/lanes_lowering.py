@@ -1,0 +1,148 @@
+"""Teaches numba the operations of `lanes` as LLVM vector instructions."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin, models, register_jitable, register_model
+
+from . import lanes
+from .state_lowering import OPTIONS
+
+_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+_VECTOR = ir.VectorType(ir.DoubleType(), lanes.WIDTH)
+
+
+class _LanesType(types.Type):  # type: ignore[misc]
+    def __init__(self, name: str, representation: Any) -> None:
+        self.representation = representation
+        super().__init__(name)
+
+
+FLOATS = _LanesType("float_lanes", _VECTOR)
+MASK = _LanesType("mask_lanes", ir.VectorType(ir.IntType(1), lanes.WIDTH))
+INDEX = _LanesType("index_lanes", _INT64)
+
+register_model(_LanesType)(lambda manager, t: models.PrimitiveModel(manager, t, t.representation))
+register_jitable(**OPTIONS)(lanes.padded)
+
+
+def _define(function: Any, result_of: Callable[..., Any], emit: Callable[..., Any]) -> None:
+    """`result_of(*types)` gives the result's type or None; `emit` takes numba's lowering call."""
+
+    class Template(AbstractTemplate):  # type: ignore[misc]
+        def generic(self, arguments: Any, _: Any) -> Any:
+            plain = [types.unliteral(argument) for argument in arguments]
+            result = result_of(*plain)
+            if result is None:
+                return None
+            lower_builtin(function, *plain)(emit)
+            return result(*plain)
+
+    infer_global(function)(Template)
+
+
+def _spread(builder: Any, value: Any) -> Any:
+    first = builder.insert_element(_VECTOR(ir.Undefined), value, _INT32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT32, lanes.WIDTH)(None))
+
+
+def _elementwise(function: Any, emit: Callable[..., Any], result: Any = FLOATS) -> None:
+    """Define `function` on lanes, spreading any plain numbers among its arguments."""
+    is_ours = getattr(function, "__module__", "") == lanes.__name__
+
+    def result_of(*arguments: Any) -> Any:
+        if FLOATS in arguments or MASK in arguments:
+            return result
+        return types.float64 if is_ours else None
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        operands = []
+        for value, given in zip(values, signature.args, strict=True):
+            if isinstance(given, types.Number):
+                value = context.cast(builder, value, given, types.float64)
+                value = _spread(builder, value) if signature.return_type == result else value
+            operands.append(value)
+        return emit(builder, *operands)
+
+    _define(function, result_of, lower)
+
+
+def _llvm(name: str) -> Callable[..., Any]:
+    def emit(builder: Any, *values: Any) -> Any:
+        suffix = f"v{lanes.WIDTH}f64" if values[0].type == _VECTOR else "f64"
+        shape = ir.FunctionType(values[0].type, [value.type for value in values])
+        callee = cgutils.get_or_insert_function(builder.module, shape, f"llvm.{name}.{suffix}")
+        return builder.call(callee, values)
+
+    return emit
+
+
+def _comparison(symbol: str) -> Callable[..., Any]:
+    return lambda builder, first, second: builder.fcmp_ordered(symbol, first, second)
+
+
+def _choice(symbol: str) -> Callable[..., Any]:
+    return lambda builder, a, b: builder.select(builder.fcmp_ordered(symbol, a, b), a, b)
+
+
+def _power_of_two(builder: Any, exponent: Any) -> Any:
+    integers = ir.VectorType(_INT64, lanes.WIDTH) if exponent.type == _VECTOR else _INT64
+    biased = builder.add(builder.fptosi(exponent, integers), integers(1023))
+    return builder.bitcast(builder.shl(biased, integers(52)), exponent.type)
+
+
+def _total(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    vector, size = values[0], lanes.WIDTH
+    if signature.args[0] != FLOATS:
+        return vector
+    while size := size // 2:
+        positions = ir.VectorType(_INT32, size)
+        halves = (positions(list(range(start, start + size))) for start in (0, size))
+        vector = builder.fadd(*(builder.shuffle_vector(vector, vector, half) for half in halves))
+    return builder.extract_element(vector, _INT32(0))
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, values[0]).data
+    return builder.bitcast(builder.gep(data, [values[1]], inbounds=True), _VECTOR.as_pointer())
+
+
+def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return builder.load(_address(context, builder, signature, values), align=8)
+
+
+def _store(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    builder.store(values[2], _address(context, builder, signature, values), align=8)
+    return context.get_dummy_value()
+
+
+def _as_float(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return _spread(builder, context.cast(builder, values[0], signature.args[0], types.float64))
+
+
+_ROW = types.Array(types.float64, 1, "C")
+_define(lanes.lanes, lambda start: INDEX, lambda context, builder, signature, values: values[0])
+_define(lanes.spread, lambda value: FLOATS, _as_float)
+_define(lanes.total, lambda values: types.float64, _total)
+_define(operator.getitem, lambda *given: FLOATS if given == (_ROW, INDEX) else None, _load)
+_define(operator.setitem, lambda *g: types.none if g == (_ROW, INDEX, FLOATS) else None, _store)
+
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    for _operator in (_name, f"i{_name}"):
+        _elementwise(getattr(operator, _operator), getattr(ir.IRBuilder, _instruction))
+for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.items():
+    _elementwise(getattr(operator, _name), _comparison(_symbol), MASK)
+_elementwise(operator.and_, ir.IRBuilder.and_, MASK)
+_elementwise(operator.or_, ir.IRBuilder.or_, MASK)
+_elementwise(operator.neg, ir.IRBuilder.fneg)
+_elementwise(abs, _llvm("fabs"))
+_elementwise(lanes.where, ir.IRBuilder.select)
+_elementwise(lanes.maximum, _choice(">"))
+_elementwise(lanes.minimum, _choice("<"))
+_elementwise(lanes.sqrt, _llvm("sqrt"))
+_elementwise(lanes.multiply_add, _llvm("fma"))
+_elementwise(lanes.power_of_two, _power_of_two)

@@ -1,0 +1,128 @@
+"""Keeps kernels' machine code on disk, so that only a first run waits for numba.
+
+numba's own cache needs numba imported to be read, goes stale when a helper in another file
+changes, and shares one index between racing processes. Here each kernel is one self-contained
+object file, named by a digest of all that went into it.
+"""
+
+import contextlib
+import functools
+import importlib.util
+import logging
+import os
+import re
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import llvmlite.binding as llvm
+import platformdirs
+import xxhash
+
+from ..atomic import replacing
+from .state import Signature
+
+logger = logging.getLogger("stream_clf.compiling")
+
+_IMPORT = re.compile(rb"^from (\.[\w.]*|stream_clf[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_CHECKSUM_SIZE = 16
+_loading = threading.RLock()
+_loaded: dict[str, int] = {}
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("STREAM_CLF_CACHE") or platformdirs.user_cache_dir("stream-clf"))
+
+
+def address_of(function: Callable[..., Any], kinds: tuple[Any, ...]) -> int:
+    """Load `function` for these kinds of argument, compiling it if no earlier run has."""
+    with _loading:
+        symbol = f"{function.__name__}_{_digest(function, kinds)}"
+        if symbol not in _loaded:
+            path = cache_folder() / f"{symbol}.o"
+            code = _read(path) or _compile(function, kinds, symbol, path)
+            _engine().add_object_file(llvm.ObjectFileRef.from_data(code))
+            _engine().finalize_object()
+            _loaded[symbol] = _engine().get_function_address(symbol)
+        return _loaded[symbol]
+
+
+def _read(path: Path) -> bytes | None:
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return None
+    checksum, code = stored[:_CHECKSUM_SIZE], stored[_CHECKSUM_SIZE:]
+    return code if xxhash.xxh3_128_digest(code) == checksum else None
+
+
+def _compile(
+    function: Callable[..., Any], kinds: tuple[Any, ...], symbol: str, path: Path
+) -> bytes:
+    logger.info("compiling %s (first use only)", function.__name__)
+    from . import compiler
+
+    code = compiler.object_code(function, kinds, symbol, _target_machine())
+    # Without a writable cache everything still works, but each process compiles.
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with replacing(path) as file:
+            file.write(xxhash.xxh3_128_digest(code) + code)
+    return code
+
+
+def _digest(function: Callable[..., Any], kinds: tuple[Any, ...]) -> str:
+    pending = [function.__module__, *(m for kind in kinds for m in _modules_of(kind))]
+    sources: dict[str, bytes] = {}
+    while pending:
+        if (name := pending.pop()) not in sources:
+            sources[name], imports = _source_and_imports(name)
+            pending += imports
+    described = (function.__qualname__, *map(str, kinds), _toolchain(), sorted(sources.items()))
+    return xxhash.xxh3_128_hexdigest(repr(described).encode())
+
+
+def _modules_of(kind: Any) -> Iterator[str]:
+    if isinstance(kind, Signature):
+        yield kind.cls.__module__
+        for _, part in kind.parts:
+            yield from _modules_of(part)
+
+
+@functools.cache
+def _source_and_imports(name: str) -> tuple[bytes, list[str]]:
+    """A module's digest, and the modules of this package that it imports at its top."""
+    module = sys.modules[name]
+    source = Path(str(module.__file__)).read_bytes()
+    imports = []
+    for origin, names in _IMPORT.findall(source):
+        parent = importlib.util.resolve_name(origin.decode(), module.__package__)
+        imports += [parent, *(f"{parent}.{n}" for n in re.findall(r"\w+", names.decode()))]
+    return xxhash.xxh3_128_digest(source), [m for m in imports if m in sys.modules]
+
+
+@functools.cache
+def _toolchain() -> tuple[Any, ...]:
+    own_sources = sorted(Path(__file__).parent.glob("*.py"))
+    own_digest = xxhash.xxh3_128_digest(b"".join(path.read_bytes() for path in own_sources))
+    return llvm.get_process_triple(), _processor(), llvm.llvm_version_info, own_digest
+
+
+@functools.cache
+def _processor() -> tuple[str, str]:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+
+
+def _target_machine() -> Any:
+    name, features = _processor()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    return target.create_target_machine(name, features, opt=3, codemodel="jitdefault", jit=True)
+
+
+@functools.cache
+def _engine() -> Any:
+    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
