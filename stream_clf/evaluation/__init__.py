@@ -1,0 +1,1 @@
+"""Metrics, windows and waiting for labels."""

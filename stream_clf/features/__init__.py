@@ -1,0 +1,1 @@
+"""Raw events in, numbers out."""

@@ -1,0 +1,63 @@
+"""Decides what a piece of text is: missing, a number, a category or prose."""
+
+import math
+
+import numpy as np
+
+from ..compiled import Bytes, compiled
+from .numbers import scan_number
+
+_LONGEST_SPELLING = 9
+_SPACE, _POINT, _ZERO = b" .0"
+
+
+def _packed(spelling: str) -> int:
+    return sum(ord(letter) << 7 * place for place, letter in enumerate(reversed(spelling)))
+
+
+# "NA" and "none" are left out: they are a country and a common category.
+_SPELLINGS = dict.fromkeys(("?", "n/a", "#n/a", "nan", "null", "\\n", "<na>"), math.nan)
+_SPELLINGS |= {"true": 1.0, "false": 0.0}
+_SPELLINGS |= dict.fromkeys(("inf", "+inf", "infinity", "+infinity"), math.inf)
+_SPELLINGS |= dict.fromkeys(("-inf", "-infinity"), -math.inf)
+_PACKED_SPELLINGS = np.array([_packed(spelling) for spelling in _SPELLINGS])
+_SPELLED_VALUES = np.array(list(_SPELLINGS.values()))
+
+
+@compiled
+def trimmed(data: Bytes, start: int, end: int) -> tuple[int, int]:
+    while start < end and data[start] <= _SPACE:
+        start += 1
+    while start < end and data[end - 1] <= _SPACE:
+        end -= 1
+    return start, end
+
+
+@compiled
+def read_number(data: Bytes, start: int, end: int) -> tuple[bool, float]:
+    """Whether trimmed text is a number, a boolean or a missing value (NaN), and its value."""
+    value, stop = scan_number(data, start, end)
+    if stop == end:
+        return True, value
+    if end - start <= _LONGEST_SPELLING:
+        packed = 0
+        for position in range(start, end):
+            packed = packed << 7 | lower_case(min(int(np.int64(data[position])), 127))
+        for i in range(len(_PACKED_SPELLINGS)):
+            if packed == _PACKED_SPELLINGS[i]:
+                return True, _SPELLED_VALUES[i]
+    return False, math.nan
+
+
+@compiled
+def lower_case(byte: int) -> int:
+    return byte | 32 if 65 <= byte <= 90 else byte
+
+
+@compiled
+def end_without_zero_fraction(data: Bytes, start: int, end: int) -> int:
+    """Where a number ends once a trailing `.0` is cut, so that 5 and 5.0 are one category."""
+    at = end
+    while at > start and data[at - 1] == _ZERO:
+        at -= 1
+    return at - 1 if at - 1 > start and data[at - 1] == _POINT else end

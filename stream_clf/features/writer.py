@@ -1,0 +1,120 @@
+"""Collects the sparse entries that a reader finds."""
+
+import numpy as np
+
+from ..compiled import Bytes, Floats, Ints, State, array, compiled, scratch
+from ..limits import MAX_FEATURES_PER_EVENT, MAX_RECORD_BYTES
+from .events import Events, columns_named
+from .keys import CATEGORY_MARK, WORD_MARK, hash_byte, hash_bytes, number_key, token_key
+from .roles import BY_VALUE, TEXT
+from .texts import Texts, copy_bytes
+from .values import end_without_zero_fraction, read_number, trimmed
+from .words import is_prose, next_word
+
+_MAX_NAME_BYTES_PER_EVENT = 8 * MAX_RECORD_BYTES
+
+
+class EventWriter(State):
+    """A reader adds an event's entries, then keeps or discards them.
+
+    An entry that does not fit sets `overflowed`. The reader then discards the event and returns,
+    and Python calls `grow` and has it read that event again.
+    """
+
+    event_count: int
+    entry_count: int
+    overflowed: bool
+    starts: Ints = array("event bounds")
+    keys: Ints = array("entries")
+    values: Floats = array("entries")
+    name_offsets: Ints = array("entries")
+    names: Bytes = array("name bytes")
+    word: Bytes = scratch(48)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.resize("entries", 256)
+        self.resize("name bytes", 4096)
+
+    def start(self, most_events: int) -> None:
+        self.event_count = self.entry_count = 0
+        if len(self.starts) <= most_events:
+            self.resize("event bounds", most_events + 1)
+
+    def grow(self) -> None:
+        self.resize("entries", 2 * len(self.keys))
+        self.resize("name bytes", 2 * len(self.names))
+        self.overflowed = False
+
+    def events(self, copy: bool = True) -> Events:
+        """The events kept since `start`. Without `copy`, they last until the next `start`."""
+        kept = np.copy if copy else np.asarray
+        entries = self.entry_count
+        name_offsets = kept(self.name_offsets[: entries + 1])
+        return Events(
+            columns=columns_named(()),
+            matrix=np.empty((self.event_count, 0)),
+            starts=kept(self.starts[: self.event_count + 1]),
+            keys=kept(self.keys[:entries]),
+            values=kept(self.values[:entries]),
+            names=Texts(offsets=name_offsets, data=kept(self.names[: name_offsets[-1]])),
+        )
+
+    @compiled
+    def keep_event(self) -> None:
+        self.event_count += 1
+        self.starts[self.event_count] = self.entry_count
+
+    @compiled
+    def discard_event(self) -> None:
+        self.entry_count = self.starts[self.event_count]
+
+    @compiled
+    def event_is_too_large(self) -> bool:
+        first = self.starts[self.event_count]
+        name_bytes = self.name_offsets[self.entry_count] - self.name_offsets[first]
+        too_many = self.entry_count - first > MAX_FEATURES_PER_EVENT
+        return bool(too_many or name_bytes > _MAX_NAME_BYTES_PER_EVENT)
+
+    @compiled
+    def add_number(self, field: Bytes, field_hash: int, value: float) -> None:
+        if value == value and self._begin_entry(field, 0, value):
+            self.keys[self.entry_count - 1] = number_key(field_hash)
+
+    @compiled
+    def add_token(self, field: Bytes, field_hash: int, mark: int, token: Bytes) -> None:
+        if self._begin_entry(field, 1 + len(token), 1.0):
+            at = self.name_offsets[self.entry_count] - len(token)
+            self.names[at - 1] = mark
+            copy_bytes(token, 0, len(token), self.names, at)
+            token_hash = hash_bytes(hash_byte(field_hash, mark), token, 0, len(token))
+            self.keys[self.entry_count - 1] = token_key(field_hash, token_hash)
+
+    @compiled
+    def _begin_entry(self, field: Bytes, more_bytes: int, value: float) -> bool:
+        entry = self.entry_count
+        at = self.name_offsets[entry]
+        if entry + 1 == len(self.keys) or at + len(field) + more_bytes > len(self.names):
+            self.overflowed = True
+            return False
+        self.name_offsets[entry + 1] = copy_bytes(field, 0, len(field), self.names, at) + more_bytes
+        self.values[entry] = value
+        self.entry_count += 1
+        return True
+
+    @compiled
+    def add_text(self, field: Bytes, field_hash: int, role: int, text: Bytes) -> float:
+        """Add what this text stands for. A number is returned instead, and NaN otherwise."""
+        start, end = trimmed(text, 0, len(text))
+        is_number, value = read_number(text, start, end)
+        if is_number:
+            if role == BY_VALUE or value != value:
+                return value
+            end = end_without_zero_fraction(text, start, end)
+        self.add_token(field, field_hash, CATEGORY_MARK, text[start:end])
+        if role == TEXT or (role == BY_VALUE and is_prose(text, start, end)):
+            while start < end:
+                size, start = next_word(text, start, end, self.word)
+                if size:
+                    self.add_token(field, field_hash, WORD_MARK, self.word[:size])
+        return np.nan

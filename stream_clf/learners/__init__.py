@@ -1,0 +1,1 @@
+"""One file per learner: its state, its maths, then its river class."""
