@@ -1,1 +1,35 @@
 """Online classification of raw event streams."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from .errors import InputError, StreamClfError, UsageError
+from .learners import LEARNERS
+
+if TYPE_CHECKING:
+    from .learners.linear_svm import LinearSVM as LinearSVM
+    from .learners.logistic import LogisticRegression as LogisticRegression
+    from .learners.perceptron import Perceptron as Perceptron
+    from .learners.voted_perceptron import VotedPerceptron as VotedPerceptron
+    from .loading import load as load
+    from .merging import merge as merge
+
+# Each name's module, imported on first use so that `--help` stays quick.
+_MODULES = {
+    **{class_name: f"learners.{module}" for module, class_name in LEARNERS.values()},
+    "load": "loading",
+    "merge": "merging",
+}
+
+__all__ = ["InputError", "StreamClfError", "UsageError"]
+__all__ += _MODULES
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f".{_MODULES[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -14,7 +14,10 @@ from .state import ArrayKind
 
 __all__ = ["lanes_lowering", "object_code"]
 
-_C_LIBRARY = frozenset({"exp", "exp2", "expm1", "log", "log1p", "log2", "log10", "pow", "tanh"})
+_C_LIBRARY = frozenset(
+    {"ceil", "erf", "erfc", "exp", "exp2", "expm1", "floor", "fmod", "hypot", "ldexp", "log"}
+    | {"log10", "log1p", "log2", "memchr", "pow", "sqrt", "tanh", "trunc"}
+)
 _registered: set[Callable[..., Any]] = set()
 
 

@@ -30,6 +30,11 @@ def spread(value: float) -> Lanes:
     return np.full(WIDTH, value)
 
 
+def gather(values: Any, positions: Any, start: int) -> Lanes:
+    """The floats at the eight positions from `positions[start]` on."""
+    return values[positions[lanes(start)]]
+
+
 def total(values: Lanes) -> float:
     """The sum over lanes, always in the same order."""
     return float(np.sum(values))

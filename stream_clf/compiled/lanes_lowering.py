@@ -120,6 +120,18 @@ def _store(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return context.get_dummy_value()
 
 
+def _gather(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    data, positions = (
+        context.make_array(signature.args[i])(context, builder, values[i]).data for i in (0, 1)
+    )
+    vector = _VECTOR(ir.Undefined)
+    for lane in range(lanes.WIDTH):
+        position = builder.load(builder.gep(positions, [builder.add(values[2], _INT64(lane))]))
+        value = builder.load(builder.gep(data, [position]))
+        vector = builder.insert_element(vector, value, _INT32(lane))
+    return vector
+
+
 def _as_float(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return _spread(builder, context.cast(builder, values[0], signature.args[0], types.float64))
 
@@ -127,6 +139,7 @@ def _as_float(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 _ROW = types.Array(types.float64, 1, "C")
 _define(lanes.lanes, lambda start: INDEX, lambda context, builder, signature, values: values[0])
 _define(lanes.spread, lambda value: FLOATS, _as_float)
+_define(lanes.gather, lambda values, positions, start: FLOATS, _gather)
 _define(lanes.total, lambda values: types.float64, _total)
 _define(operator.getitem, lambda *given: FLOATS if given == (_ROW, INDEX) else None, _load)
 _define(operator.setitem, lambda *g: types.none if g == (_ROW, INDEX, FLOATS) else None, _store)

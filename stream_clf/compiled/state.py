@@ -136,12 +136,18 @@ class State:
             new[shared] = old[shared]
             setattr(owner, name, new)
 
-    def clear(self, axis: Axis, positions: NDArray[Any]) -> None:
-        """Put these positions along `axis` back to their declared fill."""
+    def rearrange(self, axis: Axis, sources: NDArray[np.int64]) -> None:
+        """Put at position `i` of `axis` what stood at `sources[i]`, or the fill for -1."""
         for owner, name, field in self.arrays_along(axis):
-            for dimension, candidate in enumerate(field.shape.axes):
-                if candidate == axis:
-                    owner._held[name][(slice(None),) * dimension + (positions,)] = field.shape.fill
+            values = owner._held[name]
+            for dimension in (i for i, a in enumerate(field.shape.axes) if a == axis):
+                old, sizes = values, list(values.shape)
+                sizes[dimension] = len(sources)
+                values = _filled(sizes, field)
+                if old.size:
+                    old.take(sources, dimension, out=values, mode="wrap")
+                    values[(slice(None),) * dimension + (sources < 0,)] = field.shape.fill
+            setattr(owner, name, values)
 
     def snapshot(self) -> dict[str, Any]:
         """The saved fields as nested plain data. Its arrays are the live ones, not copies."""

@@ -1,0 +1,93 @@
+"""Python mappings as events. They travel as JSON, so they are read exactly as a log would be."""
+
+import decimal
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import orjson
+
+from ..errors import InputError
+from ..limits import MAX_NESTING
+from .events import Events
+from .json_reader import PROBLEMS, JsonReader
+from .roles import Roles
+from .texts import Texts
+
+_MISSING_TYPES = ("NAType", "NaTType")
+
+
+def events_of(mappings: Iterable[Mapping[Any, Any]], roles: Roles) -> Events:
+    records = Texts.of(map(as_json, mappings))
+    return events_of_json(records.data, records.offsets, roles)
+
+
+def events_of_json(data: Any, offsets: Any, roles: Roles) -> Events:
+    """Read JSON objects that all have to be usable."""
+    records = JsonReader(roles).read(data, offsets[:-1], offsets[1:])
+    if records.problems.any():
+        row = int(np.flatnonzero(records.problems)[0])
+        raise refusal(records.problems[row], f"event {row}")
+    return records.events
+
+
+def refusal(problem: int, which: str = "the event") -> InputError:
+    return InputError(f"{which} is refused: {PROBLEMS[problem].replace('JSON object', 'mapping')}")
+
+
+def as_json(mapping: Mapping[Any, Any]) -> bytes:
+    try:
+        text = orjson.dumps(mapping, _plain)
+        # orjson writes an infinity as null, but it has to be counted.
+        if b"null" not in text or not _has_infinity(mapping):
+            return text
+    except TypeError:
+        pass
+    return orjson.dumps(_simplified(mapping, 0))
+
+
+def _has_infinity(mapping: Any) -> bool:
+    return any(
+        math.isinf(value)
+        if isinstance(value, float)
+        else type(value) is dict and _has_infinity(value)
+        for value in (mapping.values() if isinstance(mapping, Mapping) else ())
+    )
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return float(value) if isinstance(value, np.floating) else value.tolist()
+    if isinstance(value, float | decimal.Decimal):
+        return float(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=str)
+    if isinstance(value, tuple):
+        return list(value)
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if type(value).__name__ in _MISSING_TYPES:
+        return None
+    if hasattr(value, "total_seconds"):
+        return value.total_seconds()
+    return value.isoformat() if hasattr(value, "isoformat") else str(value)
+
+
+def _simplified(value: Any, depth: int) -> Any:
+    """What orjson refuses or loses, put right: other keys, huge integers, broken text, infinity."""
+    if depth > MAX_NESTING:
+        raise InputError(f"the event is refused: nested more than {MAX_NESTING} deep")
+    if type(value) is float:
+        return str(value) if math.isinf(value) else value
+    if isinstance(value, str):
+        return value.encode(errors="replace").decode()
+    if isinstance(value, dict):
+        return {_simplified(str(key), 0): _simplified(v, depth + 1) for key, v in value.items()}
+    if isinstance(value, list):
+        return [_simplified(item, depth + 1) for item in value]
+    if isinstance(value, int):
+        return value if abs(value) < 2**63 else str(value) if abs(value) < 10**300 else "inf"
+    return None if value is None else _simplified(_plain(value), depth)

@@ -1,0 +1,86 @@
+"""Lays features out in a vector of bounded width, for learners whose cost grows with it."""
+
+from ..compiled import Floats, Ints, State, array, compiled
+from ..compiled.lanes import WIDTH, lanes, padded, spread
+from .example import COORDINATES, SLOTS, Example
+from .scaler import Scaler
+
+_MOST_UNPROVEN = 48
+_USES_THAT_PROVE = 3
+
+
+class Projection(State):
+    """Features get a coordinate of their own until 3/4 are taken; the rest share by hash.
+
+    A new feature gets one at first sight, unless many such were never seen again, as with ids.
+    Then it waits for its third sighting.
+    """
+
+    max_width: int
+    unproven: int
+    coordinates: Ints = array(SLOTS, fill=-1)
+    # The scaler's row for a coordinate that is one numeric feature's own.
+    rows: Ints = array(COORDINATES, fill=-1)
+
+    @compiled
+    def own_width(self) -> int:
+        return self.max_width - self.max_width // 4
+
+    @compiled
+    def width_wanted(self, example: Example) -> int:
+        """A bound on the width once this example is learned."""
+        width = example.width
+        for i in range(example.dense, example.size):
+            width += self.coordinates[example.slots[i]] < 0
+        return width if width <= self.own_width() else self.max_width
+
+    @compiled
+    def note_use(self, example: Example, slot: int, key: int, row: int, uses: float) -> bool:
+        """Place a feature that was just used, if its time has come. Return whether it did."""
+        if self.coordinates[slot] >= 0:
+            self.unproven -= uses == 2 and self.unproven > 0
+            return False
+        if uses < _USES_THAT_PROVE and (uses > 1 or self.unproven >= _MOST_UNPROVEN):
+            return False
+        self.unproven += uses == 1
+        self.place(example, slot, key, row)
+        return True
+
+    @compiled
+    def place(self, example: Example, slot: int, key: int, row: int) -> None:
+        if example.width < self.own_width():
+            self.coordinates[slot], self.rows[example.width] = example.width, row
+            example.width += 1
+        else:
+            self.coordinates[slot] = self.shared_coordinate(key)
+            example.width = self.max_width
+
+    @compiled
+    def shared_coordinate(self, key: int) -> int:
+        return self.own_width() + (key >> 8 & 0xFFFFFFFF) % (self.max_width // 4)
+
+    @compiled
+    def project(self, example: Example) -> None:
+        for start in range(0, padded(example.width), WIDTH):
+            example.vector[lanes(start)] = spread(0.0)
+        for i in range(example.size):
+            coordinate = self.coordinates[example.slots[i]]
+            if coordinate >= 0:
+                example.vector[coordinate] += example.values[i]
+
+    @compiled
+    def unscale(self, scaler: Scaler, example: Example, raw: Floats) -> None:
+        """Write the vector in the features' own units, still clipped, with absent ones filled."""
+        for coordinate in range(padded(example.width)):
+            row, value = self.rows[coordinate], example.vector[coordinate]
+            raw[coordinate] = value if row < 0 else scaler.centre[row] + value / scaler.gain[row]
+
+    @compiled
+    def share_out(self, example: Example, by_coordinate: Floats, by_feature: Floats) -> None:
+        """Add each coordinate's contribution to those of the features that made its value."""
+        for i in range(example.size):
+            coordinate = self.coordinates[example.slots[i]]
+            if coordinate >= 0:
+                value = example.vector[coordinate]
+                share = example.values[i] / value if value else float(coordinate < self.own_width())
+                by_feature[i] += share * by_coordinate[coordinate]

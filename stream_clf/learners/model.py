@@ -1,0 +1,151 @@
+"""The one loop that predicts and learns, whichever interface the events came through."""
+
+from ..batch import NONE
+from ..compiled import FloatMatrix, Floats, Ints, State, array, compiled, kernel, scratch
+from ..compiled.lanes import WIDTH
+from ..features.example import PRESENT, SLOTS, is_usable
+from ..features.featurizer import Featurizer
+from ..features.gathering import Feed
+from .rule import CLASSES, Rule, Verdict
+
+NEEDS_ROOM = -2
+OPENING_LESSONS = 16
+_HEAVIEST = 1e30
+
+
+class Model(State):
+    features: Featurizer
+    rule: Rule
+    verdict: Verdict
+    classes: int
+    class_totals: Floats = array(CLASSES)
+    class_weights: Floats = array(CLASSES, fill=1)
+    balanced: bool
+    # A digest of the first lessons, by which models with a shared past are recognised.
+    opening: float
+    # The ticket and row of the event that the example and the verdict are of, or 0.
+    prepared: int = scratch()
+    # For explaining.
+    mix: Floats = scratch(CLASSES)
+    shares: Floats = scratch(PRESENT)
+
+    def __init__(self, features: Featurizer, rule: Rule, classes: int = 0) -> None:
+        verdict = Verdict(classes=max(classes, 2))
+        super().__init__(features=features, rule=rule, verdict=verdict, classes=classes)
+        self.resize(SLOTS, max(len(features.rows), 2 * WIDTH))
+        self.fit_classes(classes)
+        features.vocabulary.rebuild_table()
+
+    def fit_classes(self, count: int) -> bool:
+        """Have room for this many classes. Return whether arrays were replaced."""
+        step = 1 << max(count.bit_length() - 3, 0)
+        room = max(-(-count // step) * step, 2)
+        if room == len(self.class_totals):
+            return False
+        self.resize(CLASSES, room)
+        self.prepared = 0
+        return True
+
+    def make_room(self, *feeds: Feed) -> None:
+        self.features.make_room(self)
+        for feed in feeds:
+            feed.fit(self.features.example.dense)
+
+    @compiled
+    def note_opening(self, label: int) -> None:
+        example = self.features.example
+        self.opening = 0.9 * self.opening + label
+        for i in range(example.size):
+            if is_usable(example.given[i]):
+                key = self.features.vocabulary.keys[example.slots[i]]
+                self.opening += key * 1e-19 * example.given[i] / (1 + abs(example.given[i]))
+
+    @compiled
+    def weigh(self, label: int, weight: float) -> float:
+        """Count a lesson, and return its weight with its class's."""
+        weight = min(weight, _HEAVIEST)
+        self.class_totals[label] += weight
+        if not self.balanced:
+            return float(weight * self.class_weights[label])
+        total = 0.0
+        for k in range(self.classes):
+            total += self.class_totals[k]
+        return float(weight * total / (self.classes * self.class_totals[label]))
+
+
+class Witness(State):
+    """Is shown each prediction while the model is still as it was."""
+
+    @compiled
+    def see(self, model: Model, feed: Feed, row: int) -> None:
+        pass
+
+
+class Plan(State):
+    """Events to predict, lessons to learn between them (see `Lessons`), and how far it has got."""
+
+    arrivals: Feed
+    predicted: Ints
+    probabilities: FloatMatrix
+    next_arrival: int
+    lessons: Feed
+    rows: Ints
+    labels: Ints
+    weights: Floats
+    due: Ints
+    next_lesson: int
+    witness: Witness
+
+
+@kernel
+def follow(model: Model, plan: Plan) -> int:
+    """Return the last prediction, or `NEEDS_ROOM` to be called again once there is."""
+    features, verdict = model.features, model.verdict
+    arrival, lesson, best = plan.next_arrival, plan.next_lesson, NONE
+    while True:
+        learning = lesson < len(plan.rows) and plan.due[lesson] <= arrival
+        if not learning and arrival == len(plan.predicted):
+            plan.next_arrival = plan.next_lesson = 0
+            return best
+        if not learning and model.classes == 0:
+            plan.predicted[arrival] = NONE
+            arrival += 1
+            continue
+        feed = plan.lessons if learning else plan.arrivals
+        row = plan.rows[lesson] if learning else arrival
+        stale = model.prepared != feed.ticket + row
+        if (stale and not features.gather(feed, row)) or (
+            learning and not features.has_room_to_learn()
+        ):
+            plan.next_arrival, plan.next_lesson, model.prepared = arrival, lesson, 0
+            return NEEDS_ROOM
+        if learning:
+            if features.vocabulary.size == 0:
+                features.choose_dense_features(feed)
+                continue
+            stale |= features.learn(feed)
+            if plan.labels[lesson] >= model.classes:
+                model.classes = plan.labels[lesson] + 1
+                verdict.classes = max(model.classes, 2)
+                stale = True
+        if stale:
+            features.scale()
+            if not learning or model.rule.needs_verdict:
+                model.rule.predict(features, verdict)
+        if learning:
+            label = plan.labels[lesson]
+            model.rule.update(features, verdict, label, model.weigh(label, plan.weights[lesson]))
+            if features.events <= OPENING_LESSONS:
+                model.note_opening(label)
+            features.review_density()
+            model.prepared = 0
+            lesson += 1
+        else:
+            best = plan.predicted[arrival] = verdict.best() if model.classes > 1 else 0
+            for k in range(model.classes):
+                plan.probabilities[arrival, k] = (
+                    verdict.probabilities[k] if model.classes > 1 else 1
+                )
+            plan.witness.see(model, feed, row)
+            model.prepared = feed.ticket + row
+            arrival += 1

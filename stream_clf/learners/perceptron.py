@@ -1,0 +1,156 @@
+"""Rosenblatt's perceptron, optionally averaged as in Freund and Schapire (1999)."""
+
+from typing import Self
+
+from ..compiled import FloatMatrix, Floats, array, compiled
+from ..features.example import SLOTS, Example
+from ..features.featurizer import Featurizer
+from . import parameters
+from .calibration import Calibration
+from .linear import LinearLearner, LinearRule, convert
+from .rule import CLASSES, Conversion, Merging, Rule, Verdict
+
+
+class PerceptronRule(LinearRule):
+    """The average of the weights over time is `weights - lag_scale * lag`, so it costs no pass."""
+
+    averaged: bool
+    forgetting: float
+    fit_intercept: bool = True
+
+    weights: FloatMatrix = array(CLASSES, SLOTS)
+    intercepts: Floats = array(CLASSES)
+    lag: FloatMatrix = array(CLASSES, SLOTS)
+    intercept_lag: Floats = array(CLASSES)
+    lag_scale: float = 1.0
+    averaged_weight: float
+    mistakes: int
+    latest: Verdict
+    calibration: Calibration
+
+    def __init__(self) -> None:
+        super().__init__(latest=Verdict(), calibration=Calibration())
+
+    @compiled
+    def score(self, example: Example, verdict: Verdict) -> None:
+        """Put the last weights' scores in `latest`, and those that count in `verdict`."""
+        self.latest.classes = verdict.classes
+        for k in range(verdict.classes):
+            score = self.latest.scores[k] = example.dot(self.weights[k]) + self.intercepts[k]
+            if self.averaged:
+                score -= self.lag_scale * (example.dot(self.lag[k]) + self.intercept_lag[k])
+            verdict.scores[k] = score
+
+    @compiled
+    def predict(self, features: Featurizer, verdict: Verdict) -> None:
+        self.score(features.example, verdict)
+        self.calibration.apply(verdict)
+
+    @compiled
+    def update(self, features: Featurizer, verdict: Verdict, label: int, weight: float) -> None:
+        self.calibration.update(verdict, label, weight)
+        self.step(features.example, label, weight)
+
+    @compiled
+    def is_mistaken(self, label: int) -> bool:
+        return bool(self.latest.scores[label] <= self.latest.scores[self.latest.best_but(label)])
+
+    @compiled
+    def step(self, example: Example, label: int, weight: float) -> None:
+        past = (1 - self.forgetting) * self.averaged_weight
+        if self.is_mistaken(label):
+            self.mistakes += 1
+            self._move(example, label, weight, past)
+            self._move(example, self.latest.best_but(label), -weight, past)
+        self.averaged_weight = past + weight
+        if self.averaged and past:
+            self.lag_scale *= past / self.averaged_weight
+            if self.lag_scale < 1e-100:
+                self.rescale_lag(self.lag_scale)
+
+    @compiled
+    def _move(self, example: Example, k: int, step: float, past: float) -> None:
+        example.add_to(self.weights[k], step)
+        self.intercepts[k] += step * self.fit_intercept
+        if self.averaged and past:
+            example.add_to(self.lag[k], step / self.lag_scale)
+            self.intercept_lag[k] += step / self.lag_scale * self.fit_intercept
+
+    @compiled
+    def rescale_lag(self, factor: float) -> None:
+        for k in range(len(self.lag)):
+            self.intercept_lag[k] *= factor
+            for slot in range(self.lag.shape[1]):
+                self.lag[k, slot] *= factor
+        self.lag_scale = 1.0
+
+    @compiled
+    def mean_weight(self, k: int, slot: int) -> float:
+        return float(self.weights[k, slot] - self.lag_scale * self.lag[k, slot])
+
+    @compiled
+    def explain(self, features: Featurizer, verdict: Verdict, mix: Floats, shares: Floats) -> None:
+        example = features.example
+        for k in range(verdict.classes):
+            for i in range(example.size if mix[k] else 0):
+                shares[i] += mix[k] * self.mean_weight(k, example.slots[i]) * example.values[i]
+
+    def coefficients(self) -> tuple[FloatMatrix, Floats]:
+        scale = self.lag_scale
+        return self.weights - scale * self.lag, self.intercepts - scale * self.intercept_lag
+
+    def convert(self, conversion: Conversion) -> None:
+        convert(self.weights, self.intercepts, conversion)
+        convert(self.lag, self.intercept_lag, conversion)
+
+    def merge(self, merging: Merging[Self]) -> None:
+        """Average the last weights, and join the averages over time (McDonald et al., 2010)."""
+        self.weights[:] = merging.mean(lambda rule: rule.weights)
+        self.intercepts[:] = merging.mean(lambda rule: rule.intercepts)
+        self.mistakes = merging.total(lambda rule: rule.mistakes)
+        self.calibration.merge(merging.of(lambda rule: rule.calibration))
+        if self.averaged:
+            self._merge_averages(merging)
+
+    def _merge_averages(self, merging: Merging[Self]) -> None:
+        # What is being forgotten cannot be subtracted, so then the averages are just averaged.
+        join = merging.mean if self.forgetting else merging.total
+        self.averaged_weight, self.lag_scale = join(lambda rule: rule.averaged_weight), 1.0
+        weights = join(lambda rule: rule.averaged_weight * rule.coefficients()[0])
+        intercepts = join(lambda rule: rule.averaged_weight * rule.coefficients()[1])
+        self.lag[:] = self.weights - weights / self.averaged_weight
+        self.intercept_lag[:] = self.intercepts - intercepts / self.averaged_weight
+
+
+class Perceptron(LinearLearner):
+    """The multiclass perceptron.
+
+    When the true class does not strictly lead, the event is added to its weights and taken from
+    those of its strongest rival. So a tie counts as a mistake in learning; in predicting, it goes
+    to the class seen first.
+
+    Parameters
+    ----------
+    averaged
+        Whether to predict with the average of the weights over time, which is far steadier.
+    forgetting
+        How fast that average forgets.
+    fit_intercept
+        Whether to learn an intercept.
+    """
+
+    name = "perceptron"
+
+    averaged: bool = parameters.flag(False)
+    forgetting: float = parameters.forgetting_rate()
+    fit_intercept: bool = parameters.flag(True)
+
+    def _new_rule(self) -> Rule:
+        return PerceptronRule()
+
+    @property
+    def mistakes(self) -> int:
+        """How many events changed the weights."""
+        rule = self._model.rule
+        assert isinstance(rule, PerceptronRule)
+        return rule.mistakes

@@ -1,0 +1,132 @@
+"""What a learner's maths must provide. The rest of a model is the same for all learners."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, Self, TypeVar
+
+from ..compiled import Floats, State, compiled, scratch
+from ..features.featurizer import Featurizer
+
+CLASSES = "classes"
+
+
+class Verdict(State):
+    """A rule's answer for one example.
+
+    `classes` is at least 2: while only one class is known, the second stands for any other.
+    A class may have no examples yet, also when it is the label that `update` is about to learn.
+    """
+
+    classes: int = 2
+    scores: Floats = scratch(CLASSES)
+    probabilities: Floats = scratch(CLASSES)
+
+    @compiled
+    def best(self) -> int:
+        """The class with the highest score; of equals, the one seen first."""
+        return self.best_but(-1)
+
+    @compiled
+    def best_but(self, excluded: int) -> int:
+        best = int(excluded == 0)
+        for k in range(best + 1, self.classes):
+            best = k if self.scores[k] > self.scores[best] and k != excluded else best
+        return best
+
+    @compiled
+    def softmax(self, sharpness: float) -> None:
+        """Set the probabilities from the scores, of which all but one may be minus infinity."""
+        if self.classes == 2:
+            margin = sharpness * (self.scores[1] - self.scores[0])
+            odds = math.exp(-abs(margin))
+            likelier, other = 1 / (1 + odds), odds / (1 + odds)
+            self.probabilities[0] = other if margin > 0 else likelier
+            self.probabilities[1] = likelier if margin > 0 else other
+            return
+        top, total = self.scores[self.best()], 0.0
+        for k in range(self.classes):
+            self.probabilities[k] = math.exp(sharpness * (self.scores[k] - top))
+            total += self.probabilities[k]
+        for k in range(self.classes):
+            self.probabilities[k] /= total
+
+
+class Conversion(NamedTuple):
+    """A model's scaled values in terms of a merged model's: `old = factor * new + shift`."""
+
+    slot_factors: Floats
+    slot_shifts: Floats
+    coordinate_factors: Floats
+    coordinate_shifts: Floats
+
+
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Merging(Generic[R]):
+    """Rules whose axes and scales are aligned with the merged model's."""
+
+    parts: Sequence[R]
+    base: R | None
+    """The history that all parts share, which must count once."""
+    shares: Floats
+    """Each part's share of the weight learned since `base`."""
+    features: Featurizer
+    classes: int
+
+    def of(self, member: Callable[[R], Any]) -> "Merging[Any]":
+        """The same merge, of something that each rule holds."""
+        base = None if self.base is None else member(self.base)
+        parts = [member(part) for part in self.parts]
+        return Merging(parts, base, self.shares, self.features, self.classes)
+
+    def total(self, quantity: Callable[[R], Any]) -> Any:
+        """The sum of a quantity that only accumulates, with the shared history counted once."""
+        shared = 0 if self.base is None else quantity(self.base)
+        return sum(quantity(part) - shared for part in self.parts) + shared
+
+    def mean(self, quantity: Callable[[R], Any]) -> Any:
+        return sum(share * quantity(p) for share, p in zip(self.shares, self.parts, strict=True))
+
+
+class Rule(State):
+    """A learner's state and maths. The event at hand is `features.example`.
+
+    Arrays on the axes `CLASSES`, `SLOTS` and `COORDINATES` grow and shrink with the model; new
+    places hold their declared fill. They may be longer than what is in use.
+    """
+
+    needs_verdict: bool = True
+    """False spares `update` a `predict` whose answer it would not read."""
+
+    @compiled
+    def predict(self, features: Featurizer, verdict: Verdict) -> None:
+        """Set the scores and probabilities, changing nothing but scratch fields."""
+        raise NotImplementedError
+
+    @compiled
+    def update(self, features: Featurizer, verdict: Verdict, label: int, weight: float) -> None:
+        """Learn the example. `predict` has just run on it, so its scratch fields hold."""
+        raise NotImplementedError
+
+    @compiled
+    def explain(self, features: Featurizer, verdict: Verdict, mix: Floats, shares: Floats) -> None:
+        """After `predict`, add to `shares[i]` feature `i`'s part in the sum of `mix * scores`."""
+        raise NotImplementedError
+
+    def strengths(self, features: Featurizer, classes: int) -> Floats:
+        """For each slot, how much one scaled unit of its feature tends to move the scores apart."""
+        raise NotImplementedError
+
+    def convert(self, conversion: Conversion) -> None:
+        """Before a merge: decide the same, as nearly as can be, from differently scaled values.
+
+        Slots and coordinates are already the merged model's; classes are still this model's.
+        """
+        raise NotImplementedError
+
+    def merge(self, merging: Merging[Self]) -> None:
+        """Become the merge of the parts. This rule starts as a copy of the first."""
+        raise NotImplementedError

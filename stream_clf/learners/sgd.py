@@ -1,0 +1,218 @@
+"""Adaptive gradient steps on a linear model, for any loss.
+
+This is FTRL-Proximal (McMahan et al., "Ad click prediction: a view from the trenches", 2013),
+which without penalties is AdaGrad. A weight follows from two sums and the penalties so far, so
+an absent feature is penalised exactly and at no cost.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from ..compiled import FloatMatrix, Floats, array, compiled
+from ..compiled.lanes import WIDTH, Lanes, lanes, maximum, minimum, spread, sqrt, total, where
+from ..features.example import SLOTS, Example
+from ..features.featurizer import Featurizer
+from . import parameters
+from .linear import LinearLearner, LinearRule, convert
+from .model import Model
+from .rule import CLASSES, Conversion, Merging, Verdict
+
+# Keeps the first steps of a feature in proportion to their gradients.
+_LEAST_STIFFNESS = 0.25
+_NORM_MEMORY = 10_000.0
+
+
+@compiled
+def _weight(pull: Lanes, stiffness: Lanes, l1: float, l2: float) -> Lanes:
+    return (pull - minimum(maximum(pull, -l1), l1)) / (stiffness + l2)
+
+
+class GradientRule(LinearRule):
+    """A subclass works out its loss's slope by each class's score, and calls `descend`.
+
+    With two classes only row 1 is used: the scores are minus and plus half of its product.
+    """
+
+    learning_rate: float
+    l1: float
+    l2: float
+    forgetting: float
+    fit_intercept: bool = True
+
+    binary: bool = True
+    l1_so_far: float
+    l2_so_far: float
+    norm_count: float
+    mean_squared_norm: float
+    inverse_rate: float
+    # The root of the summed squared gradients, each over the learning rate of its time.
+    stiffness: FloatMatrix = array(CLASSES, SLOTS, fill=_LEAST_STIFFNESS)
+    # The weight times the stiffness, before penalties.
+    pull: FloatMatrix = array(CLASSES, SLOTS)
+    intercept_stiffness: Floats = array(CLASSES, fill=_LEAST_STIFFNESS)
+    intercepts: Floats = array(CLASSES)
+
+    @compiled
+    def score(self, example: Example, verdict: Verdict) -> None:
+        for k in range(1 if self.binary else 0, 2 if self.binary else verdict.classes):
+            pull, stiffness = self.pull[k], self.stiffness[k]
+            l1, l2, sums = self.l1_so_far, self.l2_so_far, spread(0.0)
+            for start in range(0, example.dense, WIDTH):
+                at = lanes(start)
+                sums += _weight(pull[at], stiffness[at], l1, l2) * example.values[at]
+            score = total(sums) + self.intercepts[k]
+            for i in range(example.dense, example.size):
+                slot = example.slots[i]
+                score += _weight(pull[slot], stiffness[slot], l1, l2) * example.values[i]
+            verdict.scores[k] = score
+        if self.binary:
+            half = 0.5 * verdict.scores[1]
+            verdict.scores[0], verdict.scores[1] = -half, half
+            for k in range(2, verdict.classes):
+                verdict.scores[k] = 0.0
+
+    @compiled
+    def begin_step(self, example: Example, classes: int) -> None:
+        if self.binary and classes > 2:
+            self._unfold()
+        self.norm_count = min(self.norm_count + 1, _NORM_MEMORY)
+        squared_norm = min(example.squared_norm(), 1e3 * (self.mean_squared_norm or math.inf))
+        self.mean_squared_norm += (squared_norm + 1 - self.mean_squared_norm) / self.norm_count
+        self.inverse_rate = sqrt(self.mean_squared_norm) / self.learning_rate
+
+    @compiled
+    def descend(self, example: Example, k: int, slope: float) -> None:
+        """Step the weights of class `k`, whose score the loss rises with at this slope."""
+        if slope == 0 or (self.binary and k == 0):
+            return
+        pull, stiffness = self.pull[k], self.stiffness[k]
+        for start in range(0, example.dense, WIDTH):
+            self._step(pull, stiffness, lanes(start), slope * example.values[lanes(start)])
+        for i in range(example.dense, example.size):
+            self._step(pull, stiffness, example.slots[i], slope * example.values[i])
+        if self.fit_intercept:
+            self.intercept_stiffness[k] = self._stiffened(self.intercept_stiffness[k], slope)
+            self.intercepts[k] -= slope / self.intercept_stiffness[k]
+
+    @compiled
+    def _step(self, pull: Floats, stiffness: Floats, at: Lanes, gradient: Lanes) -> None:
+        old = stiffness[at]
+        new = where(gradient == 0, old, self._stiffened(old, gradient))
+        weight = _weight(pull[at], old, self.l1_so_far, self.l2_so_far)
+        pull[at] += (new - old) * weight - gradient
+        stiffness[at] = new
+
+    @compiled
+    def _stiffened(self, stiffness: Lanes, gradient: Lanes) -> Lanes:
+        step = gradient * self.inverse_rate
+        kept = (1 - self.forgetting) * stiffness * stiffness + self.forgetting * _LEAST_STIFFNESS**2
+        return sqrt(kept + step * step)
+
+    @compiled
+    def end_step(self, weight: float) -> None:
+        self.l1_so_far += self.l1 * weight
+        self.l2_so_far += self.l2 * weight
+
+    @compiled
+    def _unfold(self) -> None:
+        """Give each of the two classes its own half of the weights."""
+        self.binary = False
+        for slot in range(self.pull.shape[1]):
+            pull = self.pull[1, slot]
+            half = 0.5 * (pull + min(max(pull, -self.l1_so_far), self.l1_so_far))
+            self.pull[0, slot], self.pull[1, slot] = -half, half
+            self.stiffness[0, slot] = self.stiffness[1, slot]
+        self.intercepts[0], self.intercepts[1] = -0.5 * self.intercepts[1], 0.5 * self.intercepts[1]
+        self.intercept_stiffness[0] = self.intercept_stiffness[1]
+
+    @compiled
+    def explain(self, features: Featurizer, verdict: Verdict, mix: Floats, shares: Floats) -> None:
+        example = features.example
+        for k in range(verdict.classes):
+            factor = mix[k] if not self.binary else 0.5 * (mix[1] - mix[0]) * (k == 1)
+            for i in range(example.size if factor else 0):
+                slot = example.slots[i]
+                weight = _weight(
+                    self.pull[k, slot], self.stiffness[k, slot], self.l1_so_far, self.l2_so_far
+                )
+                shares[i] += factor * weight * example.values[i]
+
+    def coefficients(self) -> tuple[FloatMatrix, Floats]:
+        weights = _weight(self.pull, self.stiffness, self.l1_so_far, self.l2_so_far)
+        intercepts = self.intercepts.copy()
+        if self.binary:
+            for values in (weights, intercepts):
+                values[1] *= 0.5
+                values[0] = 0.0 - values[1]
+        return weights, intercepts
+
+    def _assign(self, weights: FloatMatrix, intercepts: Floats) -> None:
+        self.pull[:] = (
+            weights * (self.stiffness + self.l2_so_far) + np.sign(weights) * self.l1_so_far
+        )
+        self.intercepts[:] = intercepts
+
+    def convert(self, conversion: Conversion) -> None:
+        weights, intercepts = self.coefficients()
+        convert(weights, intercepts, conversion)
+        if self.binary:
+            self.binary = False
+            self.stiffness[0], self.intercept_stiffness[0] = (
+                self.stiffness[1],
+                self.intercept_stiffness[1],
+            )
+        self._assign(weights, intercepts)
+
+    def merge(self, merging: Merging[Self]) -> None:
+        """Average each weight by the squared gradients behind it (Agarwal et al., 2014)."""
+        weights, self.stiffness[:] = _pooled(
+            merging.of(lambda r: (r.coefficients()[0], r.stiffness))
+        )
+        intercepts, self.intercept_stiffness[:] = _pooled(
+            merging.of(lambda r: (r.intercepts, r.intercept_stiffness))
+        )
+        self.l1_so_far = merging.total(lambda rule: rule.l1_so_far)
+        self.l2_so_far = merging.total(lambda rule: rule.l2_so_far)
+        self.mean_squared_norm = merging.mean(lambda rule: rule.mean_squared_norm)
+        self.binary = merging.classes <= 2
+        if self.binary:
+            for values in (weights, intercepts):
+                values[0], values[1] = 0.0, values[1] - values[0]
+        self._assign(weights, intercepts)
+
+
+def _pooled(merging: Merging[tuple[Any, Any]]) -> tuple[Any, Any]:
+    """Merge pairs of weights and their stiffness."""
+    before = _LEAST_STIFFNESS**2 if merging.base is None else merging.base[1] ** 2
+    # With forgetting the stiffness can fall, so a part always keeps some say.
+    says = [np.maximum(stiffness**2 - before, 1e-3 * before) for _, stiffness in merging.parts]
+    weights = sum(say * part[0] for say, part in zip(says, merging.parts, strict=True)) / sum(says)
+    return weights, np.sqrt(before + sum(says) / len(says))
+
+
+def _is_class_weight(value: Any) -> bool:
+    if isinstance(value, Mapping):
+        return all(
+            parameters.is_number(weight) and 0 <= weight <= 1e30 for weight in value.values()
+        )
+    return bool(value == "balanced")
+
+
+class GradientLearner(LinearLearner):
+    learning_rate: float = parameters.between(1.5, 1e-12, 1e6)
+    l1: float = parameters.between(0.0, 0, 1e6)
+    l2: float = parameters.between(0.0, 0, 1e6)
+    forgetting: float = parameters.forgetting_rate()
+    fit_intercept: bool = parameters.flag(True)
+    class_weight: Any = parameters.parameter(
+        None, _is_class_weight, "'balanced' or a weight for each class, such as fraud:10+ok:1"
+    )
+
+    def _configure(self, model: Model) -> None:
+        super()._configure(model)
+        model.balanced = self.class_weight == "balanced"
+        named = self.class_weight if isinstance(self.class_weight, Mapping) else {}
+        model.class_weights[: len(self._classes)] = [named.get(c, 1.0) for c in self._classes]
