@@ -10,6 +10,7 @@ from numba.extending import intrinsic, register_jitable
 
 from . import lanes_lowering, state_lowering
 from .kernel import COMPILED
+from .pipeline import KERNEL_OPTIONS, OPTIONS
 from .state import ArrayKind
 
 __all__ = ["lanes_lowering", "object_code"]
@@ -26,21 +27,24 @@ def object_code(
 ) -> bytes:
     """Compile `int64 symbol(words)`, which unpacks arguments of `kinds` and calls `function`."""
     for helper in set(COMPILED) - _registered:
-        register_jitable(**state_lowering.OPTIONS)(helper)
+        register_jitable(**OPTIONS)(helper)
         _registered.add(helper)
     unpack = _unpacker(kinds)
 
     def entry(words: Any) -> Any:
         return _int_or_zero(function(*unpack(words)))
 
-    native = numba.cfunc(types.int64(types.voidptr), error_model="numpy", _nrt=False)(entry)
+    native = numba.cfunc(types.int64(types.voidptr), **KERNEL_OPTIONS)(entry)
     module = llvm.parse_assembly(native.inspect_llvm())
     for value in (*module.functions, *module.global_variables):
         if value.name == native.native_name:
             value.name = symbol
         elif not value.is_declaration:
             value.linkage = "internal"
-    passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2))
+    tuning = llvm.create_pipeline_tuning_options(speed_level=3)
+    # Most loops here are short, and unrolling them costs more than it saves.
+    tuning.loop_unrolling = tuning.loop_interleaving = False
+    passes = llvm.create_pass_builder(machine, tuning)
     passes.getModulePassManager().run(module, passes)
     _require_self_contained(module, function)
     return bytes(machine.emit_object(module))

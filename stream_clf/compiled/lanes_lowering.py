@@ -10,7 +10,7 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_jitable, register_model
 
 from . import lanes
-from .state_lowering import OPTIONS
+from .pipeline import OPTIONS
 
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 _VECTOR = ir.VectorType(ir.DoubleType(), lanes.WIDTH)

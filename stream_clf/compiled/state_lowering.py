@@ -14,10 +14,8 @@ from numba.extending import models, register_model
 from numba.np.arrayobj import populate_array
 
 from .kernel import COMPILED
+from .pipeline import OPTIONS
 from .state import ArrayKind, Signature, State
-
-# Without reference counts, a call or a row view costs nothing.
-OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 _WORD = ir.IntType(64)
 _NUMBERS = {int: types.int64, float: types.float64, bool: types.boolean}

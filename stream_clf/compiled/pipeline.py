@@ -1,0 +1,37 @@
+"""numba's pipeline, stopped at LLVM's intermediate code.
+
+Left alone, numba optimises and assembles every function again inside each of its callers, which
+is half of the time of a first run. Only the finished kernel needs that.
+"""
+
+from types import SimpleNamespace
+from typing import Any
+
+from numba.core import codegen, compiler
+
+
+class _UnassembledLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
+    codegen = SimpleNamespace(set_env=lambda name, environment: None)
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return 0
+
+
+class _Pipeline(compiler.Compiler):  # type: ignore[misc]
+    def __init__(self, typing: Any, target: Any, library: Any, *rest: Any) -> None:
+        super().__init__(typing, target, _UnassembledLibrary(target.codegen(), "kernel"), *rest)
+
+
+# Without reference counts, a call or a row view costs nothing.
+KERNEL_OPTIONS = {"_nrt": False, "error_model": "numpy", "pipeline_class": _Pipeline}
+OPTIONS = KERNEL_OPTIONS | {"no_cfunc_wrapper": True}
