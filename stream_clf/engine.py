@@ -1,0 +1,362 @@
+"""Runs a stream through models: predict, wait for the label, score, learn.
+
+Replay and Kafka differ only in where batches come from and where outcomes go. No result depends
+on how events and labels are cut into batches.
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from .batch import NONE, Batch, Forecast, Labels, Lessons
+from .compiled import Floats, Ints
+from .errors import UsageError
+from .evaluation.baselines import Baselines
+from .evaluation.classes import Classes
+from .evaluation.clock import END_OF_TIME, NO_TIME, Clock
+from .evaluation.contestant import Contestant
+from .evaluation.held import concatenated, events_between
+from .evaluation.id_ring import id_keys
+from .evaluation.join import Join
+from .evaluation.late_labels import LateLabels
+from .evaluation.notes import notes_on
+from .evaluation.river_model import restore_model, runnable, unwrapped
+from .evaluation.schedule import Arrivals, Course, Delay, Immediate
+from .evaluation.scoreboard import Predicted, Scoreboard
+from .evaluation.settings import Settings
+from .evaluation.summary import Totals
+from .evaluation.windows import Windows
+from .features.events import Events
+from .features.texts import Texts
+from .saved import Tree
+
+__all__ = ["Engine", "LateLabels", "Outcome", "Settings", "Windows", "merged_summary"]
+
+
+@dataclass
+class Outcome:
+    """What one step gave. Nothing in it changes later."""
+
+    first: int
+    """The number of the batch's first event, counted from 0."""
+    ids: Texts | None
+    forecasts: dict[str, Forecast]
+    """By model, for each event of the batch, after any threshold or alert rate."""
+    windows: Windows
+
+    def __len__(self) -> int:
+        return len(next(iter(self.forecasts.values())).predicted)
+
+    def predictions(self, model: str) -> Labels:
+        forecast = self.forecasts[model]
+        return Labels(forecast.predicted, forecast.classes)
+
+    def probability(self, model: str) -> Floats:
+        """The probability of each prediction; NaN where there is none."""
+        _, predicted, probabilities, _ = self.forecasts[model]
+        if not probabilities.size:
+            return np.full(len(predicted), np.nan)
+        return np.where(predicted == NONE, np.nan, probabilities[np.arange(len(self)), predicted])
+
+
+class Engine:
+    """Evaluates and teaches models, which are our learners or any river classifiers.
+
+    It may keep a batch's arrays while events wait, so they must not be written to afterwards.
+    """
+
+    def __init__(self, models: Mapping[str, Any], settings: Settings | None = None) -> None:
+        self._set_up(models, settings or Settings(), Classes())
+
+    def _set_up(self, models: Mapping[str, Any], settings: Settings, classes: Classes) -> None:
+        if not models:
+            raise UsageError("give at least one model")
+        self.settings, self._classes = settings, classes
+        self._contestants = {n: Contestant(m, settings, classes) for n, m in models.items()}
+        self._board = Scoreboard(list(models), settings, classes)
+        self._baselines, self._clock = Baselines(), Clock()
+        self._counts: Counter[str] = Counter()
+        unlabelled = settings.unlabelled
+        self._assumed = NONE if unlabelled is None else classes.codes([unlabelled])[0]
+        self._schedule = self._new_schedule()
+
+    def _new_schedule(self, tree: Tree = None) -> Immediate | Delay | Join:
+        if self.settings.late_labels:
+            return Join(self.settings, self._assumed, tree)
+        return Delay(self.settings, tree) if self.settings.delay or tree else Immediate()
+
+    @property
+    def models(self) -> dict[str, Any]:
+        return {name: unwrapped(entry.model) for name, entry in self._contestants.items()}
+
+    def replace_models(self, models: Mapping[str, Any]) -> None:
+        """Go on with other models under the same names, keeping metrics and waiting events."""
+        for name, model in models.items():
+            self._contestants[name].model = runnable(model)
+
+    @property
+    def events(self) -> int:
+        return self._counts["events"]
+
+    @property
+    def labelled(self) -> int:
+        """How many events have been scored."""
+        return self._board.panes.scored
+
+    def wants_labels(self, batch: Batch) -> bool:
+        """Whether late labels that belong before the end of this batch may still be unread.
+
+        While that holds and the label source has more, hand them to `add_labels` before
+        processing the batch. Then neither source runs ahead of the other.
+        """
+        if not isinstance(self._schedule, Join) or not len(batch):
+            return False
+        return batch.times is None or self._schedule.clock.now <= self._clock.after(batch.times)
+
+    def add_labels(self, late: LateLabels | Batch) -> None:
+        """Queue late labels. Each takes effect before the first event that is not earlier."""
+        if not isinstance(self._schedule, Join):
+            raise UsageError("late labels need Settings(late_labels=True)")
+        labels = late if isinstance(late, LateLabels) else LateLabels.of(late)
+        self._schedule.add(labels, self._classes.encode(labels.labels))
+        if isinstance(late, Batch):
+            self._counts["rejected"] += len(late.rejects)
+
+    def process(self, batch: Batch | None, late: LateLabels | Batch | None = None) -> Outcome:
+        """Predict a batch, and score and learn whatever falls due. `late` is for `add_labels`."""
+        batch = _no_events() if batch is None else batch
+        self._check(batch)
+        codes = self._own_labels(batch)
+        if late is not None:
+            self.add_labels(late)
+        return self._step(batch, codes)
+
+    def catch_up(self) -> Outcome:
+        """Take the queued labels now, because no event is on its way to precede them."""
+        batch = _no_events()
+        return self._step(batch, batch.labels.codes, all_labels=True)
+
+    def finish(self, keep_waiting: bool = False) -> Outcome:
+        """End the stream, and close the open window.
+
+        Time runs on: delayed and queued labels are learned, and events that can time out do.
+        With `keep_waiting` they stay as they are instead, for `carry_over`.
+        """
+        batch, ending = _no_events(), not keep_waiting
+        return self._step(batch, batch.labels.codes, ending, ending, closing=True)
+
+    def _check(self, batch: Batch) -> None:
+        if len(batch) and batch.times is None and self.settings.needs_times:
+            raise UsageError("a span of time needs the events' times; name their field with --time")
+        if len(batch) and batch.ids is None and self.settings.late_labels:
+            raise UsageError("late labels are joined by id; name its field with --id")
+
+    def _own_labels(self, batch: Batch) -> Ints:
+        if self.settings.late_labels:
+            return batch.labels.codes
+        return self._classes.encode(batch.labels)
+
+    def _arrivals(self, batch: Batch, codes: Ints) -> Arrivals:
+        counts = self._counts
+        counts["events"] += len(batch)
+        counts["rejected"] += len(batch.rejects)
+        missing = int(np.count_nonzero(codes == NONE))
+        if self.settings.late_labels:
+            counts["ignored_inline"] += len(batch) - missing
+        elif missing:
+            counts["missing"] += missing
+            codes = np.where(codes == NONE, self._assumed, codes)
+        weights = np.ones(len(batch)) if batch.weights is None else batch.weights
+        if batch.weights is not None and not (usable := np.isfinite(weights) & (weights > 0)).all():
+            counts["weightless"] += len(batch) - int(np.count_nonzero(usable))
+            codes, weights = np.where(usable, codes, NONE), np.where(usable, weights, 0.0)
+        weights = np.ascontiguousarray(weights, np.float64)
+        return Arrivals(batch.events, codes, weights, self._clock.stamp(batch.times, len(batch)))
+
+    def _step(
+        self,
+        batch: Batch,
+        codes: Ints,
+        all_labels: bool = False,
+        ending: bool = False,
+        closing: bool = False,
+    ) -> Outcome:
+        first, arrivals = self.events, self._arrivals(batch, codes)
+        if isinstance(self._schedule, Join):
+            is_untimed = len(batch) > 0 and self._clock.now == NO_TIME
+            until = END_OF_TIME if all_labels or is_untimed else self._clock.now
+            self._schedule.expect(codes if batch.ids is None else id_keys(batch.ids), until)
+        stages = _staged(batch.events, self._schedule.plan(arrivals, ending))
+        classes = list(self._classes.values)
+        guesses = [self._baselines.run(len(e), course, len(classes)) for e, course in stages]
+        lessons = [(events, self._lessons(course, classes)) for events, course in stages]
+        forecasts = {name: entry.run(lessons) for name, entry in self._contestants.items()}
+        coded = [entry.coded(forecasts[name]) for name, entry in self._contestants.items()]
+        choices, probabilities = map(list, zip(*coded, strict=True))
+        choices += guesses[0] if len(stages) == 1 else map(concatenated, zip(*guesses, strict=True))
+        predicted = Predicted(arrivals.weights, arrivals.stamps, choices, probabilities)
+        scorables = self._schedule.settle(predicted.table())
+        columns = [entry.column_of() for entry in self._contestants.values()]
+        return Outcome(first, batch.ids, forecasts, self._board.score(scorables, columns, closing))
+
+    def _lessons(self, course: Course, classes: list[Any]) -> Lessons:
+        events, *columns = course
+        rows, codes, weights, due = columns if self.settings.learn else (c[:0] for c in columns)
+        return Lessons(events, rows, Labels(codes, classes), weights, due)
+
+    def summary(self) -> dict[str, Any]:
+        """The figures so far, as plain data with None for what is undefined.
+
+        - `events`, `labelled` (scored), `rejected`, `windows` (closed), `late_timestamps`.
+        - `classes`: a list of `{class, weight}`; `positive`: a class, or None.
+        - `models`: a list of `{name, errors, accuracy, balanced_accuracy, kappa, precision, recall,
+          f1, macro_f1, log_loss, roc_auc, average_precision, roc_auc_bound, per_class, confusion,
+          drift, counts}`. `per_class` is a list of `{class, support, precision, recall, f1}`,
+          `confusion` is `{classes, matrix[true][predicted], unpredicted}`, `drift` is
+          `{rises, falls}`, and `counts` is what the model skipped, clipped or dropped.
+          Multi-label streams add `micro_f1` and `hamming_loss`, and have no `confusion`.
+        - `baselines`: `majority` and `last_label`, like models up to `average_precision`.
+        - `comparisons`: a list of `{model, against, accuracy, log_loss}`, the most accurate model
+          against each other and each baseline. The last two are None or `{difference,
+          standard_error, p_value, significant}`, for the model's figure less its rival's.
+        - `labels`: how many labels and events met each fate; docs/evaluation.md lists them.
+        - `skipped`: `{weightless, doubted_timestamps}`; `notes`: sentences to show the user.
+        """
+        return merged_summary([self])
+
+    def history(self) -> dict[str, Any]:
+        """Metrics over time in at most 512 points, each the mean of `windows_per_point` windows.
+
+        `start`, `end`, `events`, `scored` and `time` are lists by point, as in `Windows.records`.
+        `models` and `baselines` map names to `{metric: list}`; models also have lists of how many
+        windows were flagged, `rises` and `falls`. `timed` says whether windows are by time.
+        """
+        return self._board.history.to_dict(self._board.no_windows())
+
+    def curves(self) -> dict[str, Any]:
+        """By model: `{precision_recall, calibration}`, each None or a mapping of lists.
+
+        The first has `threshold`, `precision`, `recall` and `flagged` (the share of events). The
+        second has `predicted`, `observed` and `weight`; without a positive class it is about the
+        predicted class's probability.
+        """
+        return Totals.of(self._board).curves()
+
+    def carry_over(self) -> Tree:
+        """Models and waiting events, for the next file. Write it out before the next step."""
+        return {
+            "models": {name: entry.model.snapshot() for name, entry in self._contestants.items()},
+            "settings": self.settings.to_dict(),
+            "classes": list(self._classes.values),
+            "contestants": [entry.snapshot() for entry in self._contestants.values()],
+            "baselines": self._baselines.snapshot(),
+            "clock": {"now": self._clock.now, "leaping": self._clock.leaping},
+            "waiting": self._schedule.snapshot(),
+            "labels": self._schedule.counts(),
+        }
+
+    def snapshot(self) -> Tree:
+        """All that `carry_over` has, and the metrics, windows and counts too."""
+        return self.carry_over() | {
+            "clock": self._clock.snapshot(),
+            "scoreboard": self._board.snapshot(),
+            "counts": dict(self._counts),
+        }
+
+    @classmethod
+    def restore(
+        cls, tree: Tree, settings: Settings | None = None, *, allow_pickle: bool = False
+    ) -> Self:
+        """Resume a `snapshot`, or start afresh from a `carry_over` or any tree with `models`.
+
+        With other `settings` than a snapshot's, metrics and event numbers start afresh too.
+        """
+        saved = Settings(**tree.get("settings", {}))
+        models = {name: restore_model(m, allow_pickle) for name, m in tree["models"].items()}
+        engine = cls.__new__(cls)
+        engine._set_up(models, settings or saved, Classes(tree.get("classes", ())))
+        if "waiting" in tree:
+            engine._take_over(tree, saved)
+        if "scoreboard" in tree and engine.settings == saved:
+            engine._board.restore(tree["scoreboard"])
+            engine._clock.restore(tree["clock"])
+            engine._schedule.resume_counts(tree["labels"])
+            engine._counts.update(tree["counts"])
+        return engine
+
+    def _take_over(self, tree: Tree, saved: Settings) -> None:
+        for entry, state in zip(self._contestants.values(), tree["contestants"], strict=True):
+            entry.restore(state)
+        self._baselines.restore(tree["baselines"])
+        if not self.settings.learn and saved.learn:
+            return
+        waiting = tree["labels"].get("waiting", 0)
+        if saved.late_labels != self.settings.late_labels:
+            self._counts["abandoned"] = waiting
+        elif waiting or saved.late_labels or self.settings == saved:
+            self._schedule = self._new_schedule(tree["waiting"])
+            if tree["waiting"]:
+                self._clock = Clock(now=tree["clock"]["now"], leaping=tree["clock"]["leaping"])
+
+    def _tallied(self) -> dict[str, Any]:
+        """The summary's counts, which add up across engines."""
+        counts, flags = self._counts, self._board.history.flags()
+        own = "ignored_inline" if self.settings.late_labels else "missing"
+        labels = {own: counts[own]} | self._schedule.counts()
+        if counts["abandoned"]:
+            labels["abandoned"] = counts["abandoned"]
+        models = [dict(entry.model.counts) for entry in self._contestants.values()]
+        return {
+            "events": self.events,
+            "labelled": self.labelled,
+            "rejected": counts["rejected"],
+            "windows": self._board.panes.closed,
+            "late_timestamps": self._clock.behind,
+            "labels": labels,
+            "skipped": {
+                "weightless": counts["weightless"],
+                "doubted_timestamps": self._clock.doubted,
+            },
+            "by_model": {i: {"drift": flags[i], "counts": own} for i, own in enumerate(models)},
+        }
+
+
+def merged_summary(engines: Sequence[Engine]) -> dict[str, Any]:
+    """One `Engine.summary` for engines that ran like-named models on shares of a stream."""
+    settings = engines[0].settings
+    parts = [Totals.of(engine._board) for engine in engines]
+    if any(part.models != parts[0].models for part in parts):
+        raise UsageError("metrics merge only between runs of the same models")
+    totals = parts[0] if len(parts) == 1 else Totals.merged(parts, settings.positive)
+    summary = _added([engine._tallied() for engine in engines]) | totals.figures()
+    for index, counts in summary.pop("by_model").items():
+        summary["models"][index] |= counts
+    return summary | {"notes": list(notes_on(summary, settings))}
+
+
+def _added(parts: list[Any]) -> Any:
+    if not isinstance(parts[0], dict):
+        return sum(parts)
+    names = dict.fromkeys(name for part in parts for name in part)
+    return {name: _added([part[name] for part in parts if name in part]) for name in names}
+
+
+def _no_events() -> Batch:
+    return Batch(Events.dense((), np.zeros((0, 0))), Labels(np.zeros(0, np.int64), []))
+
+
+def _staged(events: Events, courses: list[Course]) -> list[tuple[Events, Course]]:
+    """Cut a batch into one stage for each course, so that no waiting event is copied to learn it."""
+    none = np.zeros(0, np.int64)
+    courses = [course for course in map(Course.teachable, courses) if len(course.rows)]
+    courses = courses or [Course(events, none, none, np.zeros(0), none)]
+    stages, start = [], 0
+    for course in courses:
+        end = len(events) if course is courses[-1] else int(course.due[-1])
+        shifted = course._replace(due=course.due - start) if start else course
+        stages.append((events_between(events, start, end), shifted))
+        start = end
+    return stages

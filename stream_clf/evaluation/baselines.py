@@ -1,0 +1,44 @@
+"""What can be predicted from labels alone. Like the models, baselines wait for late labels."""
+
+import numpy as np
+
+from ..batch import NONE
+from ..compiled import Floats, Ints, State, array, kernel
+from .schedule import Course
+
+BASELINES = ("majority", "last_label")
+
+
+class Baselines(State):
+    totals: Floats = array("classes")
+    majority: int = NONE
+    """A class stays the majority until another has more weight."""
+    last: int = NONE
+
+    def run(self, count: int, course: Course, classes: int) -> list[Ints]:
+        """Each baseline's predictions for `count` events."""
+        if classes > len(self.totals):
+            self.resize("classes", 2 * classes)
+        majority, last = np.empty((2, count), np.int64)
+        _run(self, course.codes, course.weights, course.due, majority, last)
+        return [majority, last]
+
+
+@kernel
+def _run(
+    state: Baselines, codes: Ints, weights: Floats, due: Ints, majorities: Ints, lasts: Ints
+) -> None:
+    totals, majority, last, event = state.totals, state.majority, state.last, 0
+    most = totals[majority] if majority != NONE else 0.0
+    for lesson in range(len(codes)):
+        while event < due[lesson]:
+            majorities[np.uint64(event)], lasts[np.uint64(event)] = majority, last
+            event += 1
+        last = codes[lesson]
+        total = totals[np.uint64(last)] + weights[lesson]
+        totals[np.uint64(last)] = total
+        majority = last if total > most else majority
+        most = max(most, total)
+    for rest in range(event, len(lasts)):
+        majorities[rest], lasts[rest] = majority, last
+    state.majority, state.last = majority, last

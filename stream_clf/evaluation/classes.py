@@ -1,0 +1,82 @@
+"""The classes of a stream: their codes, their order, and which one is positive."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from ..batch import NONE, Labels
+from ..compiled import Ints
+from ..errors import InputError
+from ..limits import MAX_CLASSES
+
+_YES = frozenset(
+    "1 1.0 +1 true t yes y positive pos + fraud fraudulent spam anomaly anomalous attack malicious "
+    "phishing abnormal bad churn click chargeback default error fail failed failure fault".split()
+)
+_NO = frozenset(
+    "0 0.0 -1 false f no n negative neg - none ok normal legit legitimate genuine ham benign good "
+    "clean valid other".split()
+)
+
+
+class Classes:
+    """Gives each label a lasting code.
+
+    Codes depend on how the stream was cut into batches, so no result may depend on their order.
+    """
+
+    def __init__(self, values: Iterable[Hashable] = (), limit: int = MAX_CLASSES) -> None:
+        self.values = list(values)
+        self.code_of = {value: code for code, value in enumerate(self.values)}
+        self.limit = limit
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def codes(self, values: Sequence[Hashable]) -> list[int]:
+        """The code of each value, which is given one if it is new."""
+        new = [value for value in dict.fromkeys(values) if value not in self.code_of]
+        if len(self) + len(new) > self.limit:
+            raise InputError(
+                f"the labels have over {self.limit:,} classes, such as {new[-1]!r}; "
+                "check that --label names a class, not an id or an amount"
+            )
+        for value in new:
+            self.code_of[value] = len(self.values)
+            self.values.append(value)
+        return [self.code_of[value] for value in values]
+
+    def encode(self, labels: Labels) -> Ints:
+        codes = self.codes(labels.values)
+        if codes == list(range(len(codes))):
+            return np.ascontiguousarray(labels.codes, np.int64)
+        return np.array([*codes, NONE]).take(labels.codes, mode="wrap")
+
+    def sorted_codes(self) -> Ints:
+        return np.array(sorted(range(len(self)), key=lambda c: sort_key(self.values[c])), np.int64)
+
+
+def sort_key(label: Hashable) -> tuple[Any, ...]:
+    """Orders labels of any types: numbers by value, then the rest by their text."""
+    return (0, label) if isinstance(label, Real | np.bool_) else (1, str(label), repr(label))
+
+
+def default_positive(pair: Sequence[Hashable]) -> Hashable:
+    """The class whose name says yes, or whose rival's says no; otherwise the later in order."""
+
+    def rank(label: Hashable) -> tuple[Any, ...]:
+        name = str(label).casefold()
+        denies = name in _NO or name.startswith(("not ", "not_", "no_", "non-", "non_"))
+        return (name in _YES) - denies, sort_key(label)
+
+    return max(pair, key=rank)
+
+
+def differing_in_case(labels: Iterable[Hashable]) -> list[list[Hashable]]:
+    groups: dict[str, list[Hashable]] = {}
+    for label in labels:
+        if isinstance(label, str):
+            groups.setdefault(label.casefold(), []).append(label)
+    return [group for group in groups.values() if len(group) > 1]

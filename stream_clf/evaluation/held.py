@@ -1,0 +1,176 @@
+"""Rows kept for later, in chunks that are never written to, so that a snapshot copies nothing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..compiled import Ints
+from ..features.events import Events, columns_named
+from ..features.texts import Texts
+from ..saved import Tree
+
+Table: TypeAlias = list[Any]
+"""Columns of one length: arrays, matrices and `Events`."""
+
+_CHUNK_ROWS = 8192
+
+
+def taken(table: Table, rows: Ints) -> Table:
+    return [c.take(rows) if isinstance(c, Events) else c.take(rows, axis=0) for c in table]
+
+
+def sliced(table: Table, start: int, end: int) -> Table:
+    return [events_between(c, start, end) if isinstance(c, Events) else c[start:end] for c in table]
+
+
+def joined(tables: Sequence[Table]) -> Table:
+    if len(tables) == 1:
+        return tables[0]
+    return [concatenated(parts) for parts in zip(*tables, strict=True)]
+
+
+def concatenated(parts: Sequence[Any]) -> Any:
+    """Join parts of a column. Matrices from before a class appeared get zeros for it."""
+    if isinstance(parts[0], Events):
+        return Events.concatenate(parts)
+    if parts[0].ndim == 1 or len({part.shape[1] for part in parts}) == 1:
+        return np.concatenate(parts)
+    whole = np.zeros((sum(map(len, parts)), max(part.shape[1] for part in parts)), parts[0].dtype)
+    start = 0
+    for part in parts:
+        whole[start : start + len(part), : part.shape[1]] = part
+        start += len(part)
+    return whole
+
+
+def events_between(events: Events, start: int, end: int) -> Events:
+    """A view of consecutive events."""
+    if end - start == len(events):
+        return events
+    starts, names = events.starts[start : end + 1], events.names
+    first, last = starts[0], starts[-1]
+    if len(events.keys):
+        offsets = names.offsets[first : last + 1]
+        names = Texts(offsets=offsets - offsets[0], data=names.data[offsets[0] : offsets[-1]])
+    return Events(
+        columns=events.columns,
+        matrix=events.matrix[start:end],
+        starts=starts - first if first else starts,
+        keys=events.keys[first:last],
+        values=events.values[first:last],
+        names=names,
+    )
+
+
+def table_tree(table: Table) -> Tree:
+    return [column.snapshot() if isinstance(column, Events) else column for column in table]
+
+
+def table_of(tree: Tree) -> Table:
+    return [_events_of(column) if isinstance(column, dict) else column for column in tree]
+
+
+def _events_of(tree: Tree) -> Events:
+    columns = columns_named(tuple(Texts(**tree["columns"]["names"]).to_list()))
+    return Events(**tree | {"columns": columns, "names": Texts(**tree["names"])})
+
+
+def _should_join(earlier: int, later: int) -> bool:
+    # Joining chunks of like size copies each row only a logarithmic number of times.
+    return earlier + later <= _CHUNK_ROWS and earlier < 2 * later
+
+
+class Queue:
+    """Rows that leave in the order in which they came."""
+
+    def __init__(self, tree: Tree = ()) -> None:
+        self.tables = [table_of(table) for table in tree]
+
+    def __len__(self) -> int:
+        return sum(len(table[0]) for table in self.tables)
+
+    def add(self, table: Table) -> None:
+        tables = self.tables
+        while len(tables) > 1 and _should_join(len(tables[-2][0]), len(tables[-1][0])):
+            tables[-2:] = [joined(tables[-2:])]
+        if len(table[0]):
+            tables.append(table)
+
+    def pop(self, count: int) -> Table:
+        """Remove up to `count` rows, all from the first chunk."""
+        table = self.tables[0]
+        if count >= len(table[0]):
+            return self.tables.pop(0)
+        self.tables[0] = sliced(table, count, len(table[0]))
+        return sliced(table, 0, count)
+
+    def snapshot(self) -> Tree:
+        return [table_tree(table) for table in self.tables]
+
+
+@dataclass
+class _Chunk:
+    numbers: Ints
+    present: NDArray[np.bool_]
+    table: Table
+
+    def rows_of(self, numbers: Ints) -> Ints:
+        if self.numbers[-1] - self.numbers[0] == len(self.numbers) - 1:
+            return numbers - int(self.numbers[0])
+        return self.numbers.searchsorted(numbers)
+
+    def compacted(self) -> "_Chunk":
+        rows = np.flatnonzero(self.present)
+        return _Chunk(self.numbers[rows], self.present[rows], taken(self.table, rows))
+
+
+class Shelf:
+    """Rows that come with rising numbers and leave in any order."""
+
+    def __init__(self, tree: Tree = ()) -> None:
+        self._chunks = [_Chunk(n, present.copy(), table_of(table)) for n, present, table in tree]
+
+    def add(self, first: int, table: Table) -> None:
+        if count := len(table[0]):
+            self._join_small()
+            self._chunks.append(
+                _Chunk(np.arange(first, first + count), np.ones(count, bool), table)
+            )
+
+    def pop(self, numbers: Ints, wanted: NDArray[np.bool_]) -> tuple[Table, Ints] | None:
+        """Remove these rows. Return a table of the wanted ones, if any, and where each is in it."""
+        if not len(numbers):
+            return None
+        order = numbers.argsort(kind="stable")
+        numbers, wanted_in_order = numbers[order], wanted[order]
+        bounds = numbers.searchsorted([*(c.numbers[0] for c in self._chunks), numbers[-1] + 1])
+        parts = []
+        for index in np.flatnonzero(bounds[1:] > bounds[:-1])[::-1]:
+            chunk, part = self._chunks[index], slice(bounds[index], bounds[index + 1])
+            rows = chunk.rows_of(numbers[part])
+            chunk.present[rows] = False
+            if len(rows := rows[wanted_in_order[part]]):
+                parts.append(taken(chunk.table, rows))
+            if not (left := np.count_nonzero(chunk.present)):
+                del self._chunks[index]
+            elif 2 * left <= len(chunk.present):
+                self._chunks[index] = chunk.compacted()
+        positions = np.empty_like(order)
+        positions[order] = wanted_in_order.cumsum() - 1
+        return (joined(parts[::-1]), positions[wanted]) if parts else None
+
+    def _join_small(self) -> None:
+        kept: list[_Chunk] = []
+        for chunk in self._chunks:
+            while kept and _should_join(len(kept[-1].numbers), len(chunk.numbers)):
+                columns = [[c.numbers, c.present, *c.table] for c in (kept.pop(), chunk)]
+                numbers, present, *table = joined(columns)
+                chunk = _Chunk(numbers, present, table)
+            kept.append(chunk)
+        self._chunks = kept
+
+    def snapshot(self) -> Tree:
+        return [(c.numbers, c.present.copy(), table_tree(c.table)) for c in self._chunks]

@@ -1,0 +1,123 @@
+"""Gives any river classifier or pipeline the `run` of our own learners."""
+
+import inspect
+import math
+import pickle
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from ..batch import NONE, Forecast, Lessons
+from ..errors import InputError, UsageError
+from ..features.events import Events
+from ..saved import Tree
+from .classes import Classes
+
+PICKLED = "pickled"
+
+
+class RiverModel:
+    def __init__(self, model: Any, classes: Any = (), unweighted: int = 0) -> None:
+        if not hasattr(model, "learn_one") or not hasattr(model, "predict_one"):
+            raise UsageError(f"{model!r} is not a river classifier")
+        self.model = model
+        self._classes = Classes(classes)
+        self._unweighted = unweighted
+        self._takes_weights = _takes_weights(model)
+        self._gives_probabilities = hasattr(model, "predict_proba_one")
+        self._predicts_likeliest = _predicts_likeliest(model)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {"weights_ignored": self._unweighted}
+
+    def run(self, events: Events, lessons: Lessons, explain: int = 0) -> Forecast:
+        dicts = list(events.to_dicts())
+        taught = lessons.events.take(lessons.rows).to_dicts()
+        answers: list[tuple[Hashable, dict[Hashable, float] | None]] = []
+        columns = (lessons.labels.codes, lessons.weights, lessons.due)
+        for x, code, weight, due in zip(taught, *(c.tolist() for c in columns), strict=True):
+            answers += map(self._answer, dicts[len(answers) : due])
+            if self._takes_weights and weight != 1:
+                self.model.learn_one(x, lessons.labels.values[code], w=weight)
+            else:
+                self.model.learn_one(x, lessons.labels.values[code])
+                self._unweighted += weight != 1
+        answers += map(self._answer, dicts[len(answers) :])
+        return self._forecast(answers)
+
+    def _answer(self, x: dict[str, Any]) -> tuple[Hashable, dict[Hashable, float] | None]:
+        if self._gives_probabilities:
+            try:
+                shares = self.model.predict_proba_one(x)
+            except NotImplementedError:
+                self._gives_probabilities = False
+            else:
+                if self._predicts_likeliest:
+                    return max(shares, key=shares.get, default=None), shares
+                return self.model.predict_one(x), shares
+        return self.model.predict_one(x), None
+
+    def _forecast(self, answers: list[tuple[Hashable, dict[Hashable, float] | None]]) -> Forecast:
+        named = (name for choice, shares in answers for name in (*(shares or ()), choice))
+        self._classes.codes([name for name in dict.fromkeys(named) if name is not None])
+        names, code_of = self._classes.values, self._classes.code_of
+        rows = [
+            [shares.get(name, 0.0) for name in names] if shares else [math.nan] * len(names)
+            for _, shares in answers
+        ]
+        predicted = np.array([code_of.get(choice, NONE) for choice, _ in answers], np.int64)
+        probabilities = np.array(rows, np.float64).reshape(len(answers), len(names))
+        probabilities[predicted == NONE] = 0
+        return Forecast(list(names), predicted, probabilities)
+
+    def snapshot(self) -> Tree:
+        try:
+            return {PICKLED: pickle.dumps((self.model, self._classes.values, self._unweighted))}
+        except (pickle.PicklingError, AttributeError, TypeError) as error:
+            raise UsageError(f"{type(self.model).__name__} cannot be saved: {error}") from error
+
+
+def runnable(model: Any) -> Any:
+    return model if hasattr(model, "run") else RiverModel(model)
+
+
+def unwrapped(model: Any) -> Any:
+    return model.model if isinstance(model, RiverModel) else model
+
+
+def restore_model(tree: Tree, allow_pickle: bool = False) -> Any:
+    """What `runnable(model).snapshot()` saved, ready to run."""
+    if PICKLED not in tree:
+        from ..learners import restore
+
+        return restore(tree)
+    if not allow_pickle:
+        raise InputError(
+            "the saved state holds a pickled river model, and loading one can run any code; "
+            "if you trust the file, pass allow_pickle=True"
+        )
+    return RiverModel(*pickle.loads(tree[PICKLED]))
+
+
+def _last_step(model: Any) -> Any:
+    return _last_step(list(model.steps.values())[-1]) if hasattr(model, "steps") else model
+
+
+def _takes_weights(model: Any) -> bool:
+    """Whether `w` is named, or is handed on to a model inside that names it."""
+    model = _last_step(model)
+    parameters = inspect.signature(model.learn_one).parameters
+    if "w" in parameters:
+        return True
+    inner = getattr(model, "_wrapped_model", None)
+    hands_on = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+    return hands_on and inner is not None and _takes_weights(inner)
+
+
+def _predicts_likeliest(model: Any) -> bool:
+    """Whether `predict_one` would only repeat `predict_proba_one`."""
+    from river.base import Classifier
+
+    return getattr(type(_last_step(model)), "predict_one", None) is Classifier.predict_one

@@ -1,0 +1,153 @@
+"""When each event's own label is learned: at once, or after a delay."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from ..batch import NONE
+from ..compiled import Floats, Ints, kernel
+from ..features.events import Events
+from ..saved import Tree
+from .held import Queue, Table
+from .settings import Settings
+
+
+class Arrivals(NamedTuple):
+    """A batch, with its labels as codes and its times as the clock's."""
+
+    events: Events
+    codes: Ints
+    weights: Floats
+    stamps: Ints
+
+
+class Course(NamedTuple):
+    """`Lessons` from one set of events, with codes for labels."""
+
+    events: Events
+    rows: Ints
+    codes: Ints
+    weights: Floats
+    due: Ints
+
+    def teachable(self) -> "Course":
+        """Without the lessons that have no label."""
+        if not len(self.codes) or self.codes.min() > NONE:
+            return self
+        kept = np.flatnonzero(self.codes > NONE)
+        return Course(self.events, *(column[kept] for column in self[1:]))
+
+
+class Scorable(NamedTuple):
+    """Predictions, with the labels that have come for them or `NONE`."""
+
+    truth: Ints
+    predictions: Table
+
+
+class Immediate:
+    """Test, then train. For each batch, a schedule's `plan` is called and then its `settle`."""
+
+    def plan(self, arrivals: Arrivals, ending: bool) -> list[Course]:
+        """What to learn during this batch, in order."""
+        events, self._codes, weights, _ = arrivals
+        rows = counting(len(events) + 1)
+        return [Course(events, rows[:-1], self._codes, weights, rows[1:])]
+
+    def settle(self, predictions: Table) -> list[Scorable]:
+        """Take this batch's predictions, and give those that can be scored now."""
+        return [Scorable(self._codes, predictions)]
+
+    def counts(self) -> dict[str, int]:
+        return {}
+
+    def resume_counts(self, counts: dict[str, int]) -> None:
+        pass
+
+    def snapshot(self) -> Tree:
+        return None
+
+
+class Delay:
+    """Labels are learned in the order of their events, a fixed span later."""
+
+    def __init__(self, settings: Settings, tree: Tree = None) -> None:
+        size, timed = settings.delay or (0, False)
+        self._time, self._count = (size, settings.max_waiting) if timed else (-1, size)
+        self._arrivals, self._predictions = map(Queue, tree or ((), ()))
+        self._waiting = len(self._arrivals)
+        self._ripe: list[Ints] = []
+        self._over_cap = np.zeros(1, np.int64)
+
+    def plan(self, arrivals: Arrivals, ending: bool) -> list[Course]:
+        self._arrivals.add(list(arrivals))
+        oldest = -self._waiting
+        courses = []
+        while self._arrivals.tables:
+            stamps = Arrivals(*self._arrivals.tables[0]).stamps
+            due = np.full(len(stamps), len(arrivals.events))
+            span = self._time, self._count
+            ripe = _ripen(stamps, oldest, arrivals.stamps, *span, due, self._over_cap)
+            if ripe := len(stamps) if ending else ripe:
+                events, codes, weights, _ = self._arrivals.pop(ripe)
+                courses.append(Course(events, counting(ripe), codes, weights, due[:ripe]))
+                oldest += ripe
+            if ripe < len(stamps):
+                break
+        self._waiting = len(arrivals.events) - oldest
+        self._ripe = [course.codes for course in courses]
+        return courses
+
+    def settle(self, predictions: Table) -> list[Scorable]:
+        # Both queues get and lose the same rows, so their chunks match.
+        self._predictions.add(predictions)
+        return [Scorable(codes, self._predictions.pop(len(codes))) for codes in self._ripe]
+
+    def counts(self) -> dict[str, int]:
+        labelled = (Arrivals(*table).codes > NONE for table in self._arrivals.tables)
+        waiting = sum(int(np.count_nonzero(chunk)) for chunk in labelled)
+        return {"waiting": waiting, "over_cap": int(self._over_cap[0])}
+
+    def resume_counts(self, counts: dict[str, int]) -> None:
+        self._over_cap[0] = counts["over_cap"]
+
+    def snapshot(self) -> Tree:
+        return self._arrivals.snapshot(), self._predictions.snapshot()
+
+
+def counting(count: int) -> Ints:
+    """0, 1, 2 and so on, shared and read-only."""
+    return _counting(1 << count.bit_length())[:count]
+
+
+@functools.cache
+def _counting(count: int) -> Ints:
+    numbers = np.arange(count)
+    numbers.flags.writeable = False
+    return numbers
+
+
+@kernel
+def _ripen(
+    held: Ints, oldest: int, stamps: Ints, time: int, count: int, due: Ints, over_cap: Ints
+) -> int:
+    """Find when held events fall due in a batch, and return how many do.
+
+    `oldest` is the first one's position relative to the batch; `time` is -1 for a delay by count.
+    """
+    position = 0
+    for i in range(len(held)):
+        latest = max(oldest + i + count + 1, 0)
+        if time < 0:
+            position = latest
+        else:
+            position = max(position, oldest + i + 1)
+            while position < min(latest, len(stamps)) and stamps[position] < held[i] + time:
+                position += 1
+        if position > len(stamps) or len(stamps) == position < latest:
+            return i
+        if time >= 0 and position == latest:
+            over_cap[0] += 1
+        due[i] = position
+    return len(held)

@@ -1,0 +1,236 @@
+"""Scores the predictions of every model and baseline as their labels come."""
+
+from collections.abc import Hashable, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from ..batch import NONE
+from ..compiled import FloatMatrix, Floats, Ints
+from ..saved import Tree
+from . import drift, tally
+from .baselines import BASELINES
+from .classes import Classes, default_positive
+from .confusion import MAX_WINDOW_CLASSES, Confusion
+from .held import Table, sliced, taken
+from .panes import Cuts, Panes
+from .ranking import EXACT_EVENTS, UNWEIGHTED, Judge, Pool, Ranked, areas
+from .schedule import Scorable
+from .settings import Settings
+from .tally import AVERAGE_PRECISION, METRICS, MICRO_F1, ROC_AUC, Scored, Tally
+from .windows import History, Windows
+
+_PIECE = EXACT_EVENTS // 2
+
+
+class Predicted(NamedTuple):
+    """The columns of a table of predictions."""
+
+    weights: Floats
+    stamps: Ints
+    choices: list[Ints]
+    """Codes of classes, for each model and then each baseline."""
+    probabilities: list[FloatMatrix]
+
+    def table(self) -> Table:
+        return [self.weights, self.stamps, *self.choices, *self.probabilities]
+
+    @classmethod
+    def of(cls, table: Table) -> "Predicted":
+        models = (len(table) - 2 - len(BASELINES)) // 2
+        return cls(table[0], table[1], table[2:-models], table[-models:])
+
+
+class Card:
+    """What is kept for a model beyond the tally that baselines have too."""
+
+    def __init__(self, panes: int) -> None:
+        self.judge, self.confusion, self.drift = Judge(), Confusion(), drift.Drift()
+        self.confusion.resize("confusion_panes", panes)
+        self.whole, self.open = Pool(), Pool()
+        self.closed: list[Pool] = []
+        self._panes = panes
+
+    def rank(self, keys: Ints, weights: Floats, cuts: Cuts) -> FloatMatrix:
+        """Take scores, and return the areas of each window that closes."""
+        self.whole.add(keys, weights)
+        out = np.empty((len(cuts.ends), 2))
+        # Tumbling windows that lie wholly in these keys need no pool, and are sorted in place.
+        pooled = cuts.ends[:1] if self._panes == 1 else cuts.ends
+        for window, (start, end) in enumerate(pairwise([0, *pooled.tolist()])):
+            self.open.add(keys[start:end], weights[start:end])
+            panes, self.open = [*self.closed, self.open], Pool()
+            out[window] = Pool.joined(panes[-cuts.panes[window] :]).ranked().areas()
+            self.closed = panes[len(panes) == self._panes :]
+        if len(pooled) < len(cuts.ends):
+            out[1:] = areas(keys, _sort_runs(keys, weights, cuts.ends), cuts.ends)
+        rest = cuts.ends[-1] if len(cuts.ends) else 0
+        self.open.add(keys[rest:], weights[rest:])
+        return out
+
+    def rescore(self, flip: bool) -> None:
+        """See the scores so far from the other class, or else forget them."""
+        pools = [self.whole, self.open, *self.closed]
+        self.whole, self.open, *self.closed = (pool.flipped() if flip else Pool() for pool in pools)
+
+    def snapshot(self) -> Tree:
+        pools = [pool.snapshot() for pool in (self.whole, self.open, *self.closed)]
+        return self.confusion.snapshot(), self.drift.snapshot(), pools
+
+    def restore(self, tree: Tree) -> None:
+        self.confusion.restore(tree[0])
+        self.drift.restore(tree[1])
+        self.whole, self.open, *self.closed = map(Pool, tree[2])
+
+
+def _sort_runs(keys: Ints, weights: Floats, bounds: Ints) -> Floats:
+    """Sort keys between bounds in place, and return the weights in their new order."""
+    sizes = np.diff(bounds)
+    if not len(weights) and sizes.min() == sizes.max():
+        keys[bounds[0] : bounds[-1]].reshape(len(sizes), -1).sort()
+        return weights
+    weights = weights.copy()
+    for start, end in pairwise(bounds.tolist()):
+        keys[start:end], weights[start:end] = Ranked.of(keys[start:end], weights[start:end])
+    return weights
+
+
+class Scoreboard:
+    def __init__(self, models: Sequence[str], settings: Settings, classes: Classes) -> None:
+        self.models, self.classes = list(models), classes
+        self.panes = Panes.of(settings)
+        self.tallies = [Tally() for _ in (*models, *BASELINES)]
+        for counts in self.tallies:
+            counts.resize("panes", len(self.panes.sizes))
+        self.cards = [Card(len(self.panes.sizes)) for _ in models]
+        self.history = History(len(models))
+        self.seen: list[int] = []
+        """The first few true classes, in order."""
+        self._named = NONE if settings.positive is None else classes.codes([settings.positive])[0]
+        self.scored = Scored(positive=self._named)
+        self._room = -1
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return METRICS[:MICRO_F1]
+
+    @property
+    def positive(self) -> Hashable:
+        code = self.scored.positive
+        return None if code == NONE else self.classes.values[code]
+
+    def no_windows(self) -> Windows:
+        return Windows(self.models, self.metrics, self.panes.timed)
+
+    def fit_classes(self) -> None:
+        if self._room != len(self.classes):
+            self._room = len(self.classes)
+            self.scored.order = self.classes.sorted_codes()
+            for state in (*self.tallies, *(card.confusion for card in self.cards)):
+                state.resize("classes", self._room + 1)
+
+    def score(self, scorables: list[Scorable], columns: list[Ints], closing: bool) -> Windows:
+        """`columns` gives each model's `Judge.column_of`. `closing` closes the open window."""
+        self.fit_classes()
+        for card, column_of in zip(self.cards, columns, strict=True):
+            if card.judge.column_of is not column_of:
+                card.judge.column_of = column_of
+        closed = []
+        for truth, table in scorables:
+            whole = [truth, *table]
+            if len(truth) and truth.min() == NONE:
+                whole = taken(whole, np.flatnonzero(truth != NONE))
+            start = 0
+            while start < len(whole[0]):
+                end = start + self._steady_run(whole[0][start : start + _PIECE], whole[2][start:])
+                piece = sliced(whole, start, end)
+                closed.append(self._score(piece[0], Predicted.of(piece[1:])))
+                start = end
+        if closing:
+            closed.append(self._close())
+        windows = Windows.concatenate(closed) if closed else self.no_windows()
+        self.history.add(windows)
+        return windows
+
+    def _steady_run(self, truth: Ints, stamps: Ints) -> int:
+        """How many events can be scored before a new class changes how that is done."""
+        if len(self.seen) > MAX_WINDOW_CLASSES or len(self.seen) == len(self.classes):
+            return len(truth)
+        is_new = np.ones(len(self.classes), bool)
+        is_new[self.seen] = False
+        if is_new[truth[0]]:
+            is_new[truth[0]] = False
+            self._meet(int(truth[0]))
+        return int(is_new.take(truth).argmax()) or len(truth)
+
+    def _meet(self, code: int) -> None:
+        self.seen.append(code)
+        if len(self.seen) > MAX_WINDOW_CLASSES:
+            for card in self.cards:
+                card.confusion.resize("confusion_panes", 0)
+        if self._named != NONE or len(self.seen) > 3:
+            return
+        earlier, self.scored.positive = self.scored.positive, NONE
+        if len(self.seen) <= 2:
+            chosen = default_positive([self.classes.values[seen] for seen in self.seen])
+            self.scored.positive = self.classes.code_of[chosen]
+        if self.scored.positive != earlier:
+            for card in self.cards:
+                card.rescore(flip=len(self.seen) == 2)
+
+    def _close(self) -> Windows:
+        codes, models = np.zeros(0, np.int64), len(self.models)
+        nothing = Predicted(
+            UNWEIGHTED, codes, [codes] * len(self.tallies), [np.zeros((0, 0))] * models
+        )
+        return self._score(codes, nothing, closing=True)
+
+    def _score(self, truth: Ints, predicted: Predicted, closing: bool = False) -> Windows:
+        cuts, scored = self.panes.cut(predicted.stamps, closing), self.scored
+        scored.truth, scored.weights = truth, predicted.weights
+        if len(cuts.ends) or len(scored.ends):
+            scored.ends, scored.panes = cuts.ends, cuts.panes
+        count, models = len(cuts.ends), len(self.models)
+        weights = predicted.weights if (predicted.weights != 1).any() else UNWEIGHTED
+        values = np.full((len(self.tallies), count, len(METRICS)), np.nan)
+        errors, flags = np.empty(count), np.zeros((models, count), np.int64)
+        confusions = []
+        for index, card in enumerate(self.cards):
+            choices, out = predicted.choices[index], values[index]
+            card.judge.positive = scored.positive
+            losses, keys = card.judge(predicted.probabilities[index], truth, choices)
+            tally.count(self.tallies[index], scored, choices, losses, out, errors)
+            confusions.append(card.confusion.count(scored, choices))
+            ranked = card.rank(keys, weights, cuts)
+            if count:
+                drift.flag(card.drift, errors, cuts.pane_events, flags[index])
+                if scored.positive != NONE:
+                    out[:, ROC_AUC : AVERAGE_PRECISION + 1] = ranked
+        for index in range(models, len(self.tallies)):
+            choices = predicted.choices[index]
+            tally.count(self.tallies[index], scored, choices, UNWEIGHTED, values[index], errors)
+        if not count:
+            return self.no_windows()
+        matrices = [(self.classes.values, confusions, count)]
+        columns = cuts, values.transpose(1, 0, 2), flags.T, matrices
+        return Windows(self.models, self.metrics, self.panes.timed, *columns)
+
+    def snapshot(self) -> Tree:
+        self.fit_classes()
+        return {
+            "panes": self.panes.snapshot(),
+            "tallies": [counts.snapshot() for counts in self.tallies],
+            "cards": [card.snapshot() for card in self.cards],
+            "history": self.history.snapshot(),
+            "seen": list(self.seen),
+            "positive": self.scored.positive,
+        }
+
+    def restore(self, tree: Tree) -> None:
+        self.panes.restore(tree["panes"])
+        parts = zip((*self.tallies, *self.cards), tree["tallies"] + tree["cards"], strict=True)
+        for part, saved in parts:
+            part.restore(saved)  # type: ignore[attr-defined]
+        self.history = History(len(self.models), tree["history"])
+        self.seen, self.scored.positive, self._room = list(tree["seen"]), tree["positive"], -1

@@ -1,0 +1,175 @@
+"""Counts one model's hits and misses, by pane and in total, and turns counts into metrics.
+
+A pane is one step of a window: a tumbling window has one, a sliding window several.
+"""
+
+import math
+
+import numpy as np
+
+from ..compiled import FloatCube, FloatMatrix, Floats, Ints, State, array, compiled, kernel, scratch
+
+METRICS = (
+    *("accuracy", "balanced_accuracy", "kappa", "precision", "recall", "f1", "macro_f1"),
+    *("log_loss", "roc_auc", "average_precision", "micro_f1", "hamming_loss"),
+)
+ACCURACY, BALANCED_ACCURACY, KAPPA, PRECISION, RECALL, F1, MACRO_F1 = range(7)
+LOG_LOSS, ROC_AUC, AVERAGE_PRECISION, MICRO_F1, HAMMING_LOSS = range(7, 12)
+
+# Weights by class, at the class's code plus one; no prediction is at zero.
+TRUE, PREDICTED, HIT = range(3)
+# Sums over events. `ERRORS` alone is not weighted; `JUDGED` weighs events that have a loss.
+WEIGHT, WRONG, LOSS, JUDGED, ERRORS = range(5)
+
+BLOCKS = 64
+
+
+class Tally(State):
+    by_class: FloatCube = array("panes", 3, "classes")
+    sums: FloatMatrix = array("panes", 5)
+    pane: int
+    """The open one, in a ring."""
+    closed_by_class: FloatMatrix = array(3, "classes")
+    closed_sums: Floats = array(5)
+    window_by_class: FloatMatrix = scratch(3, "classes")
+    window_sums: Floats = scratch(5)
+    blocks: FloatMatrix = array(BLOCKS, 5)
+    """Sums over equal runs of the whole stream, on which models are compared."""
+    block_size: int = 1
+    events: int
+
+    @compiled
+    def next_block(self) -> int:
+        if self.events == BLOCKS * self.block_size:
+            blocks = self.blocks
+            for block in range(BLOCKS):
+                for k in range(5):
+                    is_kept = 2 * block < BLOCKS
+                    blocks[block, k] = (
+                        blocks[2 * block, k] + blocks[2 * block + 1, k] if is_kept else 0.0
+                    )
+            self.block_size *= 2
+        return self.events // self.block_size
+
+    @compiled
+    def close(self, panes: int) -> None:
+        """Sum the last `panes` panes into the window's fields, and open the next."""
+        ring, pane = len(self.sums), self.pane
+        self.pane = (pane + 1) % ring
+        for k in range(5):
+            self.closed_sums[k] += self.sums[pane, k]
+            total = 0.0
+            for back in range(panes):
+                total += self.sums[pane - back, k]
+            self.window_sums[k], self.sums[self.pane, k] = total, 0.0
+        for k in range(3):
+            for c in range(self.by_class.shape[2]):
+                self.closed_by_class[k, c] += self.by_class[pane, k, c]
+                total = 0.0
+                for back in range(panes):
+                    total += self.by_class[pane - back, k, c]
+                self.window_by_class[k, c], self.by_class[self.pane, k, c] = total, 0.0
+
+    def totals(self) -> tuple[FloatMatrix, Floats]:
+        by_class = self.closed_by_class + self.by_class[self.pane]
+        return by_class, self.closed_sums + self.sums[self.pane]
+
+
+class Scored(State):
+    """Consecutive scored events, and where panes end among them."""
+
+    truth: Ints
+    weights: Floats
+    ends: Ints
+    panes: Ints
+    """How many panes make up the window that closes at each end."""
+    order: Ints
+    """The classes' codes, in an order that does not depend on batches."""
+    positive: int
+
+
+@compiled
+def ratio(part: float, whole: float) -> float:
+    return part / whole if whole > 0 else math.nan
+
+
+@compiled
+def measure(by_class: FloatMatrix, sums: Floats, order: Ints, positive: int, out: Floats) -> None:
+    """Fill in the metrics that follow from counts, as scikit-learn defines them."""
+    weight = sums[WEIGHT]
+    chance = precisions = recalls = f1s = 0.0
+    present = true_classes = 0
+    for code in order:
+        true, hit = by_class[TRUE, code + 1], by_class[HIT, code + 1]
+        predicted = by_class[PREDICTED, code + 1]
+        if true + predicted > 0:
+            present += 1
+            true_classes += true > 0
+            chance += true / weight * (predicted / weight)
+            precisions += hit / predicted if predicted > 0 else 0.0
+            recalls += hit / true if true > 0 else 0.0
+            f1s += 2 * hit / (true + predicted)
+    out[ACCURACY] = ratio(weight - sums[WRONG], weight)
+    out[BALANCED_ACCURACY] = ratio(recalls, true_classes)
+    out[KAPPA] = ratio(out[ACCURACY] - chance, 1 - chance)
+    out[MACRO_F1] = ratio(f1s, present)
+    out[LOG_LOSS] = ratio(sums[LOSS], sums[JUDGED])
+    if positive < 0:
+        out[PRECISION], out[RECALL] = ratio(precisions, present), ratio(recalls, present)
+        out[F1] = out[MACRO_F1]
+    else:
+        true, hit = by_class[TRUE, positive + 1], by_class[HIT, positive + 1]
+        predicted = by_class[PREDICTED, positive + 1]
+        out[PRECISION], out[RECALL] = ratio(hit, predicted), ratio(hit, true)
+        out[F1] = ratio(2 * hit, true + predicted)
+
+
+@compiled
+def _count_classes(tally: Tally, scored: Scored, choices: Ints, start: int, end: int) -> None:
+    counts = tally.by_class[tally.pane]
+    trues, predictions, hits = counts[TRUE], counts[PREDICTED], counts[HIT]
+    for i in range(np.uint64(start), np.uint64(end)):
+        true, choice, weight = scored.truth[i], choices[i], scored.weights[i]
+        trues[np.uint64(true + 1)] += weight
+        predictions[np.uint64(choice + 1)] += weight
+        hits[np.uint64(true + 1)] += weight * (true == choice)
+
+
+@compiled
+def _add_up(
+    sums: Floats, scored: Scored, choices: Ints, losses: Floats, start: int, end: int
+) -> None:
+    total, wrong, loss, judged, errors = sums[WEIGHT], sums[WRONG], sums[LOSS], sums[JUDGED], 0
+    for i in range(np.uint64(start), np.uint64(end)):
+        weight, is_wrong = scored.weights[i], scored.truth[i] != choices[i]
+        total += weight
+        wrong += weight * is_wrong
+        errors += is_wrong
+        if len(losses) and losses[i] >= 0:
+            loss += weight * losses[i]
+            judged += weight
+    sums[WEIGHT], sums[WRONG], sums[LOSS], sums[JUDGED] = total, wrong, loss, judged
+    sums[ERRORS] += errors
+
+
+@kernel
+def count(
+    tally: Tally, scored: Scored, choices: Ints, losses: Floats, out: FloatMatrix, errors: Floats
+) -> None:
+    """Count events. For each pane that ends, give its window's metrics and its own errors."""
+    start = 0
+    for window in range(len(scored.ends) + 1):
+        end = scored.ends[window] if window < len(scored.ends) else len(choices)
+        _count_classes(tally, scored, choices, start, end)
+        _add_up(tally.sums[tally.pane], scored, choices, losses, start, end)
+        while start < end:
+            block = tally.next_block()
+            stop = min(end, start + (block + 1) * tally.block_size - tally.events)
+            _add_up(tally.blocks[block], scored, choices, losses, start, stop)
+            tally.events += stop - start
+            start = stop
+        if window < len(scored.ends):
+            errors[window] = tally.sums[tally.pane, ERRORS]
+            tally.close(scored.panes[window])
+            by_class, sums = tally.window_by_class, tally.window_sums
+            measure(by_class, sums, scored.order, scored.positive, out[window])
