@@ -17,6 +17,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 COMPILED: list[Callable[..., Any]] = []
 
 _RELEASES_GIL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)
+_HOLDS_GIL = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)
 _DTYPE_NAMES = {np.dtype(code): np.dtype(code).name for code in "?bBhHiIlLqQfd"}
 
 
@@ -43,12 +44,19 @@ class Kernel(Generic[P]):
 
     def bind(self, *args: P.args, **kwargs: P.kwargs) -> Callable[[], int]:
         """Fix the arguments once, for calls of the least cost. The caller keeps them alive."""
+        return self._bound(_RELEASES_GIL, args, kwargs)
+
+    def bind_brief(self, *args: P.args, **kwargs: P.kwargs) -> Callable[[], int]:
+        """Like `bind`, for calls so brief that handing over the GIL would only slow them."""
+        return self._bound(_HOLDS_GIL, args, kwargs)
+
+    def _bound(self, prototype: Any, args: Sequence[Any], kwargs: Any) -> Callable[[], int]:
         if kwargs:
             raise TypeError("kernels take their arguments by position")
         kinds, words = _packed(args)
         if kinds not in self._addresses:
             self._addresses[kinds] = machine_code.address_of(self.function, kinds)
-        return functools.partial(_RELEASES_GIL(self._addresses[kinds]), words)
+        return functools.partial(prototype(self._addresses[kinds]), words)
 
 
 def kernel(function: Callable[P, int | None]) -> Kernel[P]:

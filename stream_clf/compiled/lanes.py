@@ -64,5 +64,5 @@ def multiply_add(first: Lanes, second: Lanes, addend: Lanes) -> Lanes:
 
 
 def power_of_two(exponent: Lanes) -> Lanes:
-    """Two to a whole-numbered float between -1022 and 1023."""
+    """Two to a whole number from -1022 to 1023. Compiled, -1023 gives 0 and 1024 infinity."""
     return np.exp2(exponent)

@@ -173,7 +173,9 @@ def labels_of(column: Any) -> Labels:
         if values.dtype.kind in "biuf" and len(values):
             least, most = values.min().item(), values.max().item()
             if most - least < MAX_CLASSES and abs(least) < 2**53:
-                codes = values.astype(np.int64) - int(least)
+                codes = values.astype(np.int64)
+                if least:
+                    codes -= int(least)
                 if values.dtype.kind != "f" or np.array_equal(codes + int(least), values):
                     span = range(int(least), int(most) + 1)
                     return Labels(codes, list(map(type(least), span)))

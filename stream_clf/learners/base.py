@@ -1,11 +1,13 @@
 """river's classifier protocol, for every learner."""
 
+import copy
 import dataclasses
 import math
 import os
 import threading
+import weakref
 from collections.abc import Hashable, Mapping
-from typing import Any, ClassVar, dataclass_transform
+from typing import Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
 from river import base
@@ -76,7 +78,7 @@ class Learner(_Parametrised):
         self._class_index: dict[Hashable, int] = {}
         self._merged_openings: list[float] = []
         self._state: Model | None = None
-        self._doors: Doors | None = None
+        self._close_doors()
 
     def __setattr__(self, name: str, value: Any) -> None:
         field = self.__dataclass_fields__.get(name)
@@ -86,16 +88,19 @@ class Learner(_Parametrised):
         allowed = field.metadata["allowed"]
         if not allowed.accepts(value):
             raise UsageError(f"{self.name}: {name} must be {allowed.wording}, not {value!r}")
-        if allowed.fixed and self.__dict__.get("_classes") and value != getattr(self, name):
+        if allowed.fixed and getattr(self, "_classes", None) and value != getattr(self, name):
             raise UsageError(f"{self.name}: {name} cannot change once the model has learned")
         object.__setattr__(self, name, value)
-        if self.__dict__.get("_state") is not None:
+        if getattr(self, "_state", None) is not None:
             with self._lock:
-                self._doors = None
+                self._close_doors()
                 if self._classes:
                     self._reconfigure()
                 else:
                     self._state = None
+
+    def _close_doors(self) -> None:
+        self._doors = Doors(weakref.proxy(self))
 
     def _reconfigure(self) -> None:
         self._configure(self._model)
@@ -146,36 +151,48 @@ class Learner(_Parametrised):
         if not 0 < w < math.inf:
             _check_weights(np.array([w], float))
             return
-        with self._lock:
-            door = (self._doors or self._open_doors()).load(x)
+        # Here and below, `with` would cost twice as much as taking the lock by hand.
+        self._lock.acquire()
+        try:
             label = self._class_index.get(y)
             if label is None:
                 if not is_label(y):
                     return
+                self._doors.load(x)  # a refused event must not leave a new class behind
                 self._add_classes([y])
-                door, label = (self._doors or self._open_doors()).load(x), self._class_index[y]
-            door.label[0], door.weight[0] = label, w
+                label = self._class_index[y]
+            door = self._doors.load(x)
+            door.label[0] = label
+            door.weight[0] = w
             if door.learn() == NEEDS_ROOM:
                 door.retry(door.learn)
+        finally:
+            self._lock.release()
 
-    def predict_one(self, x: Event, **kwargs: Any) -> Any:
+    def predict_one(self, x: Event) -> Any:  # type: ignore[override]
         """The likeliest class; of equals, the one seen first. None before any class is known."""
-        with self._lock:
-            door = (self._doors or self._open_doors()).load(x)
+        self._lock.acquire()
+        try:
+            door = self._doors.load(x)
             best = door.predict()
             if best == NEEDS_ROOM:
                 best = door.retry(door.predict)
             return self._classes[best] if best >= 0 else None
+        finally:
+            self._lock.release()
 
-    def predict_proba_one(self, x: Event, **kwargs: Any) -> dict[Any, float]:
-        with self._lock:
-            door = (self._doors or self._open_doors()).load(x)
+    def predict_proba_one(self, x: Event) -> dict[Any, float]:  # type: ignore[override]
+        self._lock.acquire()
+        try:
+            door = self._doors.load(x)
             if door.predict() == NEEDS_ROOM:
                 door.retry(door.predict)
-            probabilities = dict(zip(self._classes, door.probabilities, strict=False))
-            if len(probabilities) == 1:
-                probabilities |= dict.fromkeys(self._unseen_boolean(), 0.0)
-            return probabilities
+            classes, values = self._classes, door.probabilities
+            if len(classes) == 2:
+                return {classes[0]: values[0], classes[1]: values[1]}
+            return dict(zip(classes + self._unseen_boolean(), values.tolist(), strict=False))
+        finally:
+            self._lock.release()
 
     def _unseen_boolean(self) -> list[Hashable]:
         # river's wrappers look up both True and False.
@@ -196,10 +213,6 @@ class Learner(_Parametrised):
             return {}
         amounts = zip(reasons.names.to_list(), reasons.amounts[0].tolist(), strict=True)
         return {name: amount for name, amount in amounts if amount}
-
-    def _open_doors(self) -> Doors:
-        self._doors = Doors(self._model, self.roles)
-        return self._doors
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
         """Learn rows in order, exactly as `learn_one` would."""
@@ -296,7 +309,7 @@ class Learner(_Parametrised):
             self._class_index[label] = len(self._classes)
             self._classes.append(label)
         if self._model.fit_classes(len(self._classes)):
-            self._doors = None
+            self._close_doors()
         if new:
             self._reconfigure()
 
@@ -344,6 +357,14 @@ class Learner(_Parametrised):
             "state": self._model.snapshot() if self._classes else None,
         }
 
+    def clone(self, new_params: Any = None, include_attributes: bool = False) -> Self:
+        if not include_attributes:
+            return super().clone(new_params)
+        clone = copy.deepcopy(self)
+        for name, value in (new_params or {}).items():
+            setattr(clone, name, value)
+        return clone
+
     def __getstate__(self) -> dict[str, Any]:
         with self._lock:
             snapshot = self.snapshot()
@@ -358,7 +379,8 @@ class Learner(_Parametrised):
             self._adopt(self._model, snapshot["classes"], snapshot["openings"])
 
     def _adopt(self, model: Model, classes: list[Hashable], openings: list[float]) -> None:
-        self._state, self._doors = model, None
+        self._state = model
+        self._close_doors()
         self._classes, self._merged_openings = list(classes), list(openings)
         self._class_index = {label: k for k, label in enumerate(classes)}
         self._reconfigure()

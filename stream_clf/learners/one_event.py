@@ -34,8 +34,8 @@ class Door:
         self.label: Any = self.learning.labels.data
         self.weight: Any = self.learning.weights.data
         self.probabilities = probabilities[0].data
-        self.predict = follow.bind(model, self.predicting)
-        self.learn = follow.bind(model, self.learning)
+        self.predict = follow.bind_brief(model, self.predicting)
+        self.learn = follow.bind_brief(model, self.learning)
 
     def retry(self, step: Callable[[], int]) -> int:
         """Take a step again that needed room."""
@@ -77,7 +77,7 @@ class JsonDoor(Door):
         self.reader.writer.start(1)
         super().__init__(model, Events.dense((), np.empty((1, 0))))
         self._point_at_writer()
-        self.read = _read_one.bind(self.reader, self.record)
+        self.read = _read_one.bind_brief(self.reader, self.record)
         self.text, self.buffer = b"", self.record.data.data
 
     def load(self, x: Mapping[Any, Any]) -> None:
@@ -107,8 +107,8 @@ class JsonDoor(Door):
 class Doors:
     """Picks the door for an event and loads it. Both give the same result."""
 
-    def __init__(self, model: Model, roles: Roles) -> None:
-        self.model, self.roles = model, roles
+    def __init__(self, learner: Any) -> None:
+        self.learner = learner
         self.numbers: NumberDoor | None = None
         self.json: JsonDoor | None = None
         self.misses = self.patience = 0
@@ -131,14 +131,15 @@ class Doors:
 
     def _load_other(self, x: Mapping[Any, Any]) -> Door:
         self.misses += 1
+        learner = self.learner
         # Looking less and less often keeps keys that always vary from paying for new doors.
         if self.misses > self.patience and type(x) is dict and x:
             self.misses, self.patience = 0, min(2 * self.patience + 1, 1000)
             numeric = all(isinstance(value, _NUMBER_TYPES) for value in x.values())
-            if numeric and all(self.roles.of(str(key)) == BY_VALUE for key in x):
-                self.numbers = NumberDoor(self.model, tuple(x))
+            if numeric and set(map(learner.roles.of, map(str, x))) == {BY_VALUE}:
+                self.numbers = NumberDoor(learner._model, tuple(x))
                 return self.load(x)
         if self.json is None:
-            self.json = JsonDoor(self.model, self.roles)
+            self.json = JsonDoor(learner._model, learner.roles)
         self.json.load(x)
         return self.json

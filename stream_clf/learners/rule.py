@@ -1,11 +1,12 @@
 """What a learner's maths must provide. The rest of a model is the same for all learners."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from ..compiled import Floats, State, compiled, scratch
+from ..compiled.exponential import exp
+from ..compiled.lanes import WIDTH, lanes
 from ..features.featurizer import Featurizer
 
 CLASSES = "classes"
@@ -25,31 +26,36 @@ class Verdict(State):
     @compiled
     def best(self) -> int:
         """The class with the highest score; of equals, the one seen first."""
-        return self.best_but(-1)
+        return int(self.scores[1] > self.scores[0]) if self.classes == 2 else self.best_but(-1)
 
     @compiled
     def best_but(self, excluded: int) -> int:
         best = int(excluded == 0)
+        top = self.scores[best]
         for k in range(best + 1, self.classes):
-            best = k if self.scores[k] > self.scores[best] and k != excluded else best
+            # No branch, since it could not be predicted.
+            higher = (self.scores[k] > top) & (k != excluded)
+            best, top = (k, self.scores[k]) if higher else (best, top)
         return best
 
     @compiled
     def softmax(self, sharpness: float) -> None:
         """Set the probabilities from the scores, of which all but one may be minus infinity."""
-        if self.classes == 2:
-            margin = sharpness * (self.scores[1] - self.scores[0])
-            odds = math.exp(-abs(margin))
-            likelier, other = 1 / (1 + odds), odds / (1 + odds)
-            self.probabilities[0] = other if margin > 0 else likelier
-            self.probabilities[1] = likelier if margin > 0 else other
+        scores, probabilities, count = self.scores, self.probabilities, self.classes
+        if count == 2:
+            odds = exp(sharpness * (scores[0] - scores[1]))
+            probabilities[1] = second = 1 / (1 + odds)
+            probabilities[0] = odds * second if second else 1.0
             return
-        top, total = self.scores[self.best()], 0.0
-        for k in range(self.classes):
-            self.probabilities[k] = math.exp(sharpness * (self.scores[k] - top))
-            total += self.probabilities[k]
-        for k in range(self.classes):
-            self.probabilities[k] /= total
+        top, in_lanes, mass = scores[self.best()], count - count % WIDTH, 0.0
+        for start in range(0, in_lanes, WIDTH):
+            probabilities[lanes(start)] = exp(sharpness * (scores[lanes(start)] - top))
+        for k in range(count):
+            if k >= in_lanes:
+                probabilities[k] = exp(sharpness * (scores[k] - top))
+            mass += probabilities[k]
+        for k in range(count):
+            probabilities[k] /= mass
 
 
 class Conversion(NamedTuple):

@@ -12,7 +12,18 @@ from typing import Any, Self
 import numpy as np
 
 from ..compiled import FloatMatrix, Floats, array, compiled
-from ..compiled.lanes import WIDTH, Lanes, lanes, maximum, minimum, spread, sqrt, total, where
+from ..compiled.lanes import (
+    WIDTH,
+    Lanes,
+    lanes,
+    maximum,
+    minimum,
+    multiply_add,
+    spread,
+    sqrt,
+    total,
+    where,
+)
 from ..features.example import SLOTS, Example
 from ..features.featurizer import Featurizer
 from . import parameters
@@ -62,7 +73,9 @@ class GradientRule(LinearRule):
             l1, l2, sums = self.l1_so_far, self.l2_so_far, spread(0.0)
             for start in range(0, example.dense, WIDTH):
                 at = lanes(start)
-                sums += _weight(pull[at], stiffness[at], l1, l2) * example.values[at]
+                sums = multiply_add(
+                    _weight(pull[at], stiffness[at], l1, l2), example.values[at], sums
+                )
             score = total(sums) + self.intercepts[k]
             for i in range(example.dense, example.size):
                 slot = example.slots[i]
@@ -102,14 +115,14 @@ class GradientRule(LinearRule):
         old = stiffness[at]
         new = where(gradient == 0, old, self._stiffened(old, gradient))
         weight = _weight(pull[at], old, self.l1_so_far, self.l2_so_far)
-        pull[at] += (new - old) * weight - gradient
+        pull[at] = multiply_add(new - old, weight, pull[at] - gradient)
         stiffness[at] = new
 
     @compiled
     def _stiffened(self, stiffness: Lanes, gradient: Lanes) -> Lanes:
         step = gradient * self.inverse_rate
         kept = (1 - self.forgetting) * stiffness * stiffness + self.forgetting * _LEAST_STIFFNESS**2
-        return sqrt(kept + step * step)
+        return sqrt(multiply_add(step, step, kept))
 
     @compiled
     def end_step(self, weight: float) -> None:

@@ -1,0 +1,91 @@
+import copy
+
+import numpy as np
+import pytest
+from streams import accuracy, blobs, every_learner, learned, messy
+
+from stream_clf import LogisticRegression, Perceptron, UsageError, merge, saved
+
+
+def state(model):
+    return saved.dumps(model.snapshot())
+
+
+@every_learner
+def test_shards_merge_into_about_the_model_of_the_whole_stream(make):
+    rows, held_out = messy(4000), messy(3000, seed=1)[1600:]
+    np.random.default_rng(0).shuffle(rows)
+    parts = [learned(make(), rows[shard::4]) for shard in range(4)]
+    before = [state(part) for part in parts]
+    merged = merge(parts)
+    assert accuracy(merged, held_out) > accuracy(learned(make(), rows), held_out) - 0.02
+    assert merged.counts["learned"] == len(rows)
+    assert [state(part) for part in parts] == before
+    assert accuracy(learned(copy.deepcopy(merged), rows[:500]), held_out) > 0.9
+
+
+@every_learner
+def test_parts_may_know_different_features_and_classes(make):
+    rows = blobs(3000, classes=3)
+    parts = [
+        learned(
+            make(),
+            [
+                (x | {f"only{k}": f"v{i % 3}", k: i % 5}, y)
+                for i, (x, y) in enumerate(rows[k::3])
+                if y != k
+            ],
+        )
+        for k in range(3)
+    ]
+    merged = merge(parts)
+    assert sorted(merged.classes) == [0, 1, 2]
+    assert accuracy(merged, blobs(1000, seed=1, classes=3)) > 0.85
+
+
+@every_learner
+def test_shared_history_counts_once(make):
+    rows = blobs(900)
+    base = learned(make(), rows[:300])
+    parts = [learned(copy.deepcopy(base), rows[300 + shard :: 2]) for shard in range(2)]
+    with pytest.raises(UsageError, match="count twice"):
+        merge(parts)
+    with pytest.raises(UsageError, match="not a model that all"):
+        merge(parts, base=learned(make(), rows[1:100]))
+    merged = merge(parts, base=base)
+    assert merged.describe()["classes"] == learned(make(), rows).describe()["classes"]
+    assert accuracy(merged, blobs(1000, seed=1)) > 0.93
+    assert state(merge([base, parts[0]], base=base)) == state(parts[0])
+
+
+def test_weights_are_brought_to_common_units():
+    rows = blobs(4000)
+    wide = [(x | {"x0": x["x0"] * (3 if i % 2 else 1) + 2}, y) for i, (x, y) in enumerate(rows)]
+    parts = [learned(Perceptron(), wide[shard::2]) for shard in range(2)]
+    merged = merge(parts)
+    for name, weight in merged.weights[0].items():
+        assert weight == pytest.approx(np.mean([part.weights[0][name] for part in parts]))
+    assert merged.intercept[0] == pytest.approx(np.mean([part.intercept[0] for part in parts]))
+
+
+def test_the_merged_vocabulary_keeps_its_bound():
+    def shard(seed):
+        return [(x | {"id": f"s{seed}-{i}"}, y) for i, (x, y) in enumerate(blobs(300, seed))]
+
+    merged = merge(learned(LogisticRegression(max_features=128), shard(s)) for s in range(4))
+    assert len(merged.weights[0]) <= 128
+    assert accuracy(learned(merged, shard(5)), blobs(500, seed=9)) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("models", "message"),
+    [
+        ([], "no models"),
+        ([Perceptron(), LogisticRegression()], "perceptron with logistic"),
+        ([LogisticRegression(), LogisticRegression(scale=False)], "scale=True and scale=False"),
+        ([Perceptron(), "model"], "not str"),
+    ],
+)
+def test_incompatible_models_are_refused(models, message):
+    with pytest.raises(UsageError, match=message):
+        merge(models)
