@@ -285,6 +285,8 @@ class Engine:
             engine._clock.restore(tree["clock"])
             engine._schedule.resume_counts(tree["labels"])
             engine._counts.update(tree["counts"])
+        elif isinstance(engine._schedule, Join):
+            engine._schedule.begin_next_log()
         return engine
 
     def _take_over(self, tree: Tree, saved: Settings) -> None:
@@ -349,7 +351,7 @@ def _no_events() -> Batch:
 
 
 def _staged(events: Events, courses: list[Course]) -> list[tuple[Events, Course]]:
-    """Cut a batch into one stage for each course, so that no waiting event is copied to learn it."""
+    """Cut a batch into a stage for each course, so that no event is copied to be learned."""
     none = np.zeros(0, np.int64)
     courses = [course for course in map(Course.teachable, courses) if len(course.rows)]
     courses = courses or [Course(events, none, none, np.zeros(0), none)]

@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from ..batch import NONE, Forecast
 from ..compiled import FloatMatrix, Floats, Ints, State, array, compiled, kernel
 from .classes import default_positive
@@ -28,8 +26,8 @@ class Alerts(State):
     """A Fenwick tree of how many recent scores are in each bin."""
     events: int
     debt: float
-    seen_positive: bool
-    seen_other: bool
+    has_choice: bool
+    """Whether the model has yet given any chance to more than its first class."""
 
     @classmethod
     def of(cls, settings: Settings) -> "Alerts":
@@ -95,10 +93,9 @@ def _decide(
     for i in range(len(predicted)):
         score = probabilities[i, positive] if positive != NONE else 0.0
         other = _best_other(probabilities[i], positive)
-        # Until a model has weighed two classes, there is nothing to choose between.
-        alerts.seen_positive |= score > 0
-        alerts.seen_other |= other != NONE
-        if not (alerts.seen_positive and alerts.seen_other and score >= 0 and predicted[i] != NONE):
+        if not alerts.has_choice:
+            alerts.has_choice = _best_other(probabilities[i], 0) != NONE
+        if not alerts.has_choice or math.isnan(score) or predicted[i] == NONE:
             continue
         if alerts.rate:
             flagged = alerts.ranks_high(caster.bin_of(caster.bits_of(min(abs(score), 1.0))))

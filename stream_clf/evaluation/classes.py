@@ -1,5 +1,6 @@
 """The classes of a stream: their codes, their order, and which one is positive."""
 
+import re
 from collections.abc import Hashable, Iterable, Sequence
 from numbers import Real
 from typing import Any
@@ -11,13 +12,13 @@ from ..compiled import Ints
 from ..errors import InputError
 from ..limits import MAX_CLASSES
 
-_YES = frozenset(
-    "1 1.0 +1 true t yes y positive pos + fraud fraudulent spam anomaly anomalous attack malicious "
-    "phishing abnormal bad churn click chargeback default error fail failed failure fault".split()
+_YES = re.compile(
+    r"\+?1(\.0)?|\+|t|true|y|yes|pos|positive|fraud|fraudulent|spam|anomaly|anomalous|attack|bad"
+    r"|malicious|phishing|abnormal|churn|click|chargeback|default|error|fail|failed|failure|fault"
 )
-_NO = frozenset(
-    "0 0.0 -1 false f no n negative neg - none ok normal legit legitimate genuine ham benign good "
-    "clean valid other".split()
+_NO = re.compile(
+    r"(0|-1)(\.0)?|-|f|false|n|no|neg|negative|none|ok|normal|legit|legitimate|genuine|ham|good"
+    r"|benign|clean|valid|other|(no|non|not)[ _-].*"
 )
 
 
@@ -68,8 +69,7 @@ def default_positive(pair: Sequence[Hashable]) -> Hashable:
 
     def rank(label: Hashable) -> tuple[Any, ...]:
         name = str(label).casefold()
-        denies = name in _NO or name.startswith(("not ", "not_", "no_", "non-", "non_"))
-        return (name in _YES) - denies, sort_key(label)
+        return bool(_YES.fullmatch(name)) - bool(_NO.fullmatch(name)), sort_key(label)
 
     return max(pair, key=rank)
 

@@ -62,7 +62,7 @@ def _mean(parts: Floats, wholes: Floats) -> tuple[float, Floats]:
 
 
 def two_sided(t: float, degrees: int) -> float:
-    """Student's tail probability, integrated here because importing SciPy takes longer than a run."""
+    """Student's tail probability, integrated here because SciPy is slow to import."""
     steps = (np.arange(2000) + 0.5) / 2000
     widths = math.pi / 2 - math.atan(abs(t) / math.sqrt(degrees)), math.pi / 2
     tail, total = (width * (np.sin(steps * width) ** (degrees - 1)).sum() for width in widths)

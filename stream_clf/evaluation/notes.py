@@ -14,7 +14,7 @@ _COUNTED = {
     "without_id": "{:,} events have no id, so no label can be joined to them",
     "out_of_order": "{:,} labels are out of time order; each took effect after those before it",
     "ignored_inline": "{:,} labels in the events themselves were ignored in favour of late labels",
-    "abandoned": "{:,} waiting events in the loaded state were left out: labels now come another way",
+    "abandoned": "{:,} loaded events stopped waiting, because labels now come another way",
     "doubted_timestamps": "{:,} timestamps leapt over a year ahead and did not move the clock",
 }
 
@@ -22,7 +22,7 @@ _COUNTED = {
 def notes_on(summary: dict[str, Any], settings: Settings) -> Iterator[str]:
     classes = [entry["class"] for entry in summary["classes"]]
     for group in differing_in_case(classes):
-        yield f"the labels {_listed(group)} differ only in letter case and count as separate classes"
+        yield f"the labels {_listed(group)} differ only in letter case and are separate classes"
     if settings.positive is not None and classes and settings.positive not in classes:
         yield f"--positive {settings.positive!r} is not among the labels: {_listed(classes)}"
     if (settings.threshold or settings.alert_rate) and summary["positive"] is None and classes:

@@ -1,0 +1,102 @@
+"""What evaluation costs beside learning, with batches already in memory.
+
+python -m benchmarks.engine
+"""
+
+import resource
+import time
+
+import numpy as np
+
+from stream_clf import LogisticRegression
+from stream_clf.batch import Batch, Labels, Lessons
+from stream_clf.engine import Engine, LateLabels, Settings
+from stream_clf.features.events import Events
+from stream_clf.features.texts import Texts
+
+from .harness import Results, median_seconds
+
+FEATURES = [f"x{i}" for i in range(20)]
+ROWS = 32768
+
+
+def batches(count, rows=ROWS, with_ids=False):
+    """One event a millisecond."""
+    rng = np.random.default_rng(0)
+    direction = rng.normal(size=len(FEATURES))
+    for first in range(0, count * rows, rows):
+        matrix = rng.normal(size=(rows, len(FEATURES)))
+        codes = (matrix @ direction + rng.logistic(size=rows) > 0).astype(np.int64)
+        ids = Texts.of(map(str, range(first, first + rows))) if with_ids else None
+        times = np.arange(first, first + rows) * 1000
+        yield Batch(Events.dense(FEATURES, matrix), Labels(codes, [0, 1]), None, ids, times)
+
+
+def learn_only(stream):
+    model, rows, weights = LogisticRegression(), np.arange(ROWS + 1), np.ones(ROWS)
+    for batch in stream:
+        model.run(batch.events, Lessons(batch.events, rows[:-1], batch.labels, weights, rows[1:]))
+
+
+def evaluate(stream, **settings):
+    engine = Engine({"logistic": LogisticRegression()}, Settings(**settings))
+    for batch in stream:
+        engine.process(batch)
+    engine.finish()
+
+
+def join(waiting=1_000_000, count=92):
+    """Events a second once `waiting` wait, each label coming at a random time; snapshot seconds."""
+    engine = Engine({"logistic": LogisticRegression()}, Settings(late_labels=True))
+    rng, total = np.random.default_rng(1), count * ROWS
+    due = (np.arange(total) + rng.integers(waiting * 0.5, waiting * 1.5, total)) * 1000
+    order = due.argsort()
+    due, seconds, start = due[order], [], 0
+    for batch in batches(count, with_ids=True):
+        end = due.searchsorted(batch.times[-1], "right")
+        ids = order[start:end]
+        late = LateLabels(Texts.of(map(str, ids.tolist())), Labels(ids % 2, [0, 1]), due[start:end])
+        batch.labels, start = Labels(np.full(ROWS, -1), []), end
+        began = time.perf_counter()
+        engine.process(batch, late)
+        seconds.append(time.perf_counter() - began)
+    assert engine.summary()["labels"]["waiting"] > 0.99 * waiting
+    began = time.perf_counter()
+    engine.snapshot()
+    return ROWS / np.mean(seconds[count * 2 // 3 :]), time.perf_counter() - began
+
+
+def main():
+    results = Results()
+    rate, snapshot = join()
+    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    work = "Join by id, 1M events waiting"
+    results.add(work, f"snapshot {snapshot:.3f} s", "", rate / 1e3, at_least=500, unit="k/s")
+    results.add(f"{work}: peak memory", "", "", megabytes, at_most=1000, unit=" MB")
+
+    stream, singles = list(batches(40)), list(batches(1000, rows=1))
+    contestants = {
+        "learner": lambda: learn_only(stream),
+        "plain": lambda: evaluate(stream),
+        "100": lambda: evaluate(stream, delay=100),
+        "100000": lambda: evaluate(stream, delay=100_000),
+        "1m": lambda: evaluate(stream, delay="1m"),
+        "singles": lambda: evaluate(singles),
+    }
+    seconds = median_seconds(contestants)
+    each = {name: value / (len(stream) * ROWS) * 1e9 for name, value in seconds.items()}
+    plain, learner = (f"{each[name]:.0f} ns" for name in ("plain", "learner"))
+    added = each["plain"] - each["learner"]
+    results.add(
+        "Default metrics, over learning alone", plain, learner, added, at_most=30, unit=" ns"
+    )
+    for delay in ("100", "100000", "1m"):
+        kept = 100 * each["plain"] / each[delay]
+        results.add(f"Delay {delay}", f"{each[delay]:.0f} ns", plain, kept, at_least=70, unit="%")
+    micros = seconds["singles"] / len(singles) * 1e6
+    results.add("A batch of one event", "", "", micros, at_most=500, unit=" µs")
+    results.exit()
+
+
+if __name__ == "__main__":
+    main()
