@@ -11,7 +11,6 @@ import sys
 from pathlib import Path
 
 import pytest
-
 from stream_clf.replay_data import samples
 
 ROOT = Path(__file__).parent.parent

@@ -1,0 +1,132 @@
+"""A file that is appended to, and that a resumed run cuts back to its checkpoint."""
+
+import contextlib
+import fcntl
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO, TypeAlias
+
+import xxhash
+
+from stream_clf.errors import InputError, StreamClfError
+
+Position: TypeAlias = tuple[int, str]
+"""A file's size, and a digest of its last bytes."""
+
+_DIGESTED_BYTES = 4096
+
+
+class OutputFile:
+    """Grows under a hidden name until the first commit, so a failure spares an earlier file."""
+
+    def __init__(self, path: Path, position: Position | None = None) -> None:
+        self.path, self._target = path, path.resolve()
+        self._hidden = self._target.with_name(f".{self._target.name}.partial")
+        self._is_hidden = position is None
+        with writing(path):
+            if position is None:
+                self._file = self._locked(self._hidden, os.O_CREAT | os.O_NOFOLLOW)
+                with contextlib.suppress(FileNotFoundError):
+                    self._hidden.chmod(self._target.stat().st_mode)
+            else:
+                self._file = self._reopened(position)
+            self._file.truncate(self._file.seek(position[0] if position else 0))
+
+    def write(self, data: bytes | memoryview) -> None:
+        with writing(self.path):
+            self._file.write(data)
+            self._file.flush()
+
+    def commit(self) -> Position:
+        """Make all that was written durable, under the file's real name."""
+        with writing(self.path):
+            os.fsync(self._file.fileno())
+            if self._is_hidden:
+                self._hidden.replace(self._target)
+                self._is_hidden = False
+                _sync_folder(self._target.parent)
+        return _position(self._file, self._file.tell())
+
+    def reader(self) -> BinaryIO:
+        return (self._hidden if self._is_hidden else self._target).open("rb")
+
+    def close(self) -> None:
+        if self._is_hidden:
+            self._hidden.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):  # only a write that already failed is left to flush
+            self._file.close()
+
+    def _locked(self, path: Path, flags: int = 0) -> BinaryIO:
+        file = os.fdopen(os.open(path, os.O_RDWR | flags, 0o666), "r+b")
+        if not try_lock(file.fileno()):
+            file.close()
+            raise StreamClfError(f"another run is writing {self.path}; choose another name")
+        return file
+
+    def _reopened(self, position: Position) -> BinaryIO:
+        if self._target.is_file():
+            file = self._locked(self._target)
+            if _position(file, position[0]) == position:
+                return file
+            file.close()
+        raise InputError(
+            f"{self.path} is not as the checkpoint left it; "
+            "put it back, or delete the checkpoint to start again"
+        )
+
+
+class OutputStream:
+    """Standard output, a pipe or a device: written at once, and never taken back."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = "standard output" if str(path) == "-" else path
+        with writing(self.path):
+            self._file = sys.stdout.buffer if str(path) == "-" else path.open("ab")
+
+    def write(self, data: bytes | memoryview) -> None:
+        with writing(self.path):
+            self._file.write(data)
+            self._file.flush()
+
+    def commit(self) -> None:
+        pass
+
+    def close(self) -> None:
+        if isinstance(self.path, Path):
+            with contextlib.suppress(OSError):
+                self._file.close()
+
+
+@contextlib.contextmanager
+def writing(path: object) -> Iterator[None]:
+    """Name the user's path in a failure, and not a temporary one."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise StreamClfError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+def try_lock(descriptor: int) -> bool:
+    """The lock lasts until the descriptor is closed, however the process ends."""
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _position(file: BinaryIO, size: int) -> Position:
+    count = min(size, _DIGESTED_BYTES)
+    return size, xxhash.xxh3_64_hexdigest(os.pread(file.fileno(), count, size - count))
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
