@@ -1,1 +1,28 @@
-"""All that touches the outside: files, Kafka, clusters, reports and the terminal."""
+"""Everything that touches files, Kafka, clusters or the terminal."""
+
+import importlib
+import sys
+import types
+from typing import Any
+
+# Each function's module is imported on first use.
+_HOMES = {
+    "replay": ".replay",
+}
+
+__all__ = list(_HOMES)
+
+
+class _Package(types.ModuleType):
+    def __getattr__(self, name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(_HOMES[name], __name__), name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Importing the module `replay` would otherwise hide the function of that name.
+        if not (name in _HOMES and isinstance(value, types.ModuleType)):
+            super().__setattr__(name, value)
+
+
+sys.modules[__name__].__class__ = _Package

@@ -78,8 +78,23 @@ class Options:
         for name, default, option in self.declared():
             if (value := getattr(self, name)) != default:
                 for each in value if default == () else [value]:
-                    words += [flag(name), " ".join(str(each).split())][: 1 + bool(option.metavar)]
+                    words += [flag(name), str(each)][: 1 + bool(option.metavar)]
         return words
+
+
+def first_difference(then: Mapping[str, Any], now: Mapping[str, Any]) -> tuple[str, str] | None:
+    """How an option stood in each of two identities, such as "--delay 5" and "no --delay"."""
+    for name in {**now, **then}:
+        if then.get(name) != now.get(name):
+            return _worded(name, then.get(name)), _worded(name, now.get(name))
+    return None
+
+
+def _worded(name: str, value: Any) -> str:
+    if value is None or value is False or value == []:
+        return f"no {name}"
+    values = value if isinstance(value, list) else [value]
+    return name if value is True else " ".join(f"{name} {each}" for each in values)
 
 
 def _converted(name: str, value: Any, default: Any, option: Option) -> Any:
@@ -98,4 +113,4 @@ def _plain(value: Any) -> Any:
         return [_plain(each) for each in value]
     if isinstance(value, Path):
         return os.path.normpath(value)
-    return value if value is None or isinstance(value, bool | str) else " ".join(str(value).split())
+    return value if value is None or isinstance(value, bool) else str(value)

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
 from stream_clf import saved
@@ -34,29 +34,11 @@ def locked(folder: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
-def require_same_options(folder: Path, then: Mapping[str, Tree], now: Mapping[str, Tree]) -> None:
-    """Both are what `Options.identity` gives."""
-    for name in now | then:  # type: ignore[operator]
-        if then.get(name) != now.get(name):
-            raise UsageError(
-                f"the checkpoint {folder} was made with {_worded(name, then.get(name))}, and this "
-                f"run has {_worded(name, now.get(name))}; repeat the first command, or delete the "
-                "checkpoint to start again"
-            )
-
-
-def _worded(name: str, value: Tree) -> str:
-    if value is None or value is False or value == []:
-        return f"no {name}"
-    values = value if isinstance(value, list) else [value]
-    return name if value is True else " ".join(f"{name} {each}" for each in values)
-
-
 class Checkpoint:
-    """The state in a locked folder. It only serves a run with the options that made it."""
+    """A replay's state, in a locked folder."""
 
-    def __init__(self, folder: Path, options: Mapping[str, Tree]) -> None:
-        self._path, self._options = folder / "state", options
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / "state"
         for left_by_a_crash in folder.glob(".state.*.tmp"):
             left_by_a_crash.unlink()
 
@@ -64,16 +46,14 @@ class Checkpoint:
         """What was last written, or None."""
         if not self._path.exists():
             return None
-        match saved.read(self._path):
-            case {"kind": "checkpoint", "options": options, "state": state}:
-                require_same_options(self._path.parent, options, self._options)
-                return state
-        raise InputError(f"{self._path} is not a replay's checkpoint; name another folder")
+        state = saved.read(self._path)
+        if not isinstance(state, dict) or state.get("kind") != "checkpoint":
+            raise InputError(f"{self._path} is not a replay's checkpoint; name another folder")
+        return state
 
-    def write(self, state: Tree) -> None:
+    def write(self, state: dict[str, Tree]) -> None:
         with writing(self._path):
-            tree = {"kind": "checkpoint", "options": dict(self._options), "state": state}
-            saved.write(self._path, tree)
+            saved.write(self._path, {"kind": "checkpoint"} | state)
 
 
 class Schedule:

@@ -1,10 +1,12 @@
 """Refuses, before any work is done, outputs that could not be written or would destroy data."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 
 from stream_clf.errors import UsageError, suggestion
+
+from ..options import RunOptions
 
 _FORMATS = {
     ".csv": "csv",
@@ -35,24 +37,41 @@ def format_of(path: Path) -> str:
     )
 
 
-def check_outputs(outputs: Mapping[str, Path], inputs: Iterable[str | os.PathLike[str]]) -> None:
-    """`outputs` are by the name of their option, such as `--save`."""
+def check_outputs(options: RunOptions, inputs: Iterable[str] = ()) -> None:
+    """Only `--save` may name the file of `--load`, which it replaces once all else is done."""
     taken = {_identity(Path(path), stream=0): "an input" for path in inputs}
-    for option, path in outputs.items():
-        if path.is_dir():
-            raise UsageError(f"{option} {path} is a folder; name a file")
-        if not path.parent.is_dir():
-            raise UsageError(f"{option} {path}: there is no folder {path.parent}; create it first")
-        if not is_stream(path) and not _is_writable(path.resolve()):
-            raise UsageError(f"{option} {path}: no permission to write there")
+    for option, path in options.outputs().items():
+        _check_place(option, path, options.checkpoint)
         identity = _identity(path, stream=1)
+        if options.load and option != "--save" and identity == _identity(options.load, stream=0):
+            taken[identity] = "the file of --load"
         if identity in taken and str(path) != os.devnull:
             raise UsageError(f"{option} {path} is also {taken[identity]}; choose another name")
         taken[identity] = f"the file of {option}"
+    for path in options.record_files().values():
+        format_of(path)
 
 
-def _is_writable(path: Path) -> bool:
-    return all(os.access(part, os.W_OK) for part in (path, path.parent) if part.exists())
+def _check_place(option: str, path: Path, checkpoint: Path | None) -> None:
+    folder = path.resolve().parent
+    is_in_checkpoint = checkpoint is not None and folder == checkpoint.resolve()
+    if path.is_dir():
+        problem = "is a folder; name a file"
+    elif is_stream(path):
+        is_whole_file = option in ("--save", "--report") or format_of(path) == "parquet"
+        if is_whole_file or (checkpoint and str(path) != os.devnull):
+            problem = "must be a regular file" + ("" if is_whole_file else ", for --checkpoint")
+        else:
+            return
+    elif is_in_checkpoint and (path.name == "state" or path.suffix == ".spool"):
+        problem = "is part of the checkpoint; choose another name"
+    elif not folder.is_dir() and not is_in_checkpoint:
+        problem = f"is in a folder that does not exist; create {path.parent} first"
+    elif not all(os.access(part, os.W_OK) for part in (path, folder) if part.exists()):
+        problem = "cannot be written: permission denied"
+    else:
+        return
+    raise UsageError(f"{option} {path} {problem}")
 
 
 def _identity(path: Path, stream: int) -> object:

@@ -49,8 +49,11 @@ class FileSink:
         self._wait(_MOST_PENDING - 1)
         self._pending.append(self._thread.submit(self._append, records))
 
-    def commit(self) -> Tree:
+    def flush(self) -> None:
         self._wait(0)
+
+    def commit(self) -> Tree:
+        self.flush()
         return self._file.commit()
 
     def finish(self) -> None:
@@ -94,7 +97,7 @@ class ParquetSink(FileSink):
     def finish(self) -> None:
         from polars.io.plugins import register_io_source
 
-        self._wait(0)
+        self.flush()
         schema = Rows(self._columns, []).frame().schema
         with writing(self._path), replacing(self._path) as file:
             frames = register_io_source(lambda *_: self._spooled(), schema=schema)

@@ -1,0 +1,115 @@
+"""The models that options ask for, and the one way in which they all read events."""
+
+import dataclasses
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from stream_clf import learners, saved
+from stream_clf.errors import InputError, UsageError
+from stream_clf.features.roles import Roles
+from stream_clf.learners.base import Learner
+from stream_clf.saved import Tree
+
+from .fields import Fields
+from .options import Named, RunOptions
+
+_ROLES = tuple(field.name for field in dataclasses.fields(Roles))
+
+
+def new_models(given: Iterable[Any]) -> dict[str, Any]:
+    """By name, from specs, learners and river classifiers. Our default if none is given."""
+    models: dict[str, Any] = {}
+    for each in list(given) or [learners.DEFAULT]:
+        name, model = _name_of(each), each.model if isinstance(each, Named) else each
+        if isinstance(model, type):
+            raise UsageError(f"{model.__name__} is a class; give a model, as {model.__name__}()")
+        if any(model is other for other in models.values()):
+            raise UsageError(f"the model {name} is given twice; give a clone of it")
+        names = (name if count == 1 else f"{name} #{count}" for count in range(1, len(models) + 2))
+        free = next(name for name in names if name not in models)
+        models[free] = learners.from_spec(model) if isinstance(model, str) else model
+    return models
+
+
+def _name_of(model: Any) -> str:
+    if isinstance(model, Learner):
+        return model.name
+    has_name = isinstance(model, str | Named) or hasattr(model, "steps")
+    return " ".join(str(model).split()) if has_name else type(model).__name__
+
+
+def descriptions(given: Iterable[Any]) -> list[str]:
+    """Each model's kind and parameters, in words that are the same in every process."""
+    return [_described(model) for model in given]
+
+
+def _described(model: Any) -> str:
+    if isinstance(model, Named):
+        return f"{model.name}={_described(model.model)}"
+    if isinstance(model, Learner):
+        settings = model._parameters().items()
+        return f"{model.name}:" + ",".join(f"{k}={v}" for k, v in settings if k not in _ROLES)
+    text = model if isinstance(model, str) else re.sub(r" at 0x\w+", "", repr(model))
+    return " ".join(text.split())
+
+
+def read_saved(path: Path) -> Tree:
+    """What `--save` or a model's `save` wrote."""
+    tree = saved.read(path)
+    if not isinstance(tree, dict) or not tree.get("models"):
+        raise InputError(f"{path} holds no model; name a file that --save wrote")
+    return tree
+
+
+def fields_for(options: RunOptions, models: Mapping[str, Any], before: Tree = None) -> Fields:
+    """How to read events for these models, which are told so that they remember it.
+
+    `before` is what `remembered` gave for the run that saved them.
+    """
+    before = before or {}
+    asked = {role: getattr(options, role) for role in _ROLES}
+    # Outside a run, a model must still pass over the fields that were never its features.
+    unread = [name for name in (options.id, options.time, options.weight) if name is not None]
+    common = {role: {*asked[role], *before.get(role, ())} for role in _ROLES}
+    common["drop"] |= set(unread)
+    roles = _agreed(common, models)
+    for model in models.values():
+        if isinstance(model, Learner):
+            for role in _ROLES:
+                if set(getattr(model.roles, role)) != set(getattr(roles, role)):
+                    setattr(model, role, list(getattr(roles, role)))
+    inherited_id = None if options.learns else before.get("id")
+    named = {*unread, *(name for names in asked.values() for name in names)}
+    return Fields(
+        label=options.label or before.get("label") or Fields.label,
+        id=options.id or inherited_id,
+        time=options.time,
+        weight=options.weight,
+        roles=roles,
+        date_order=options.date_order or before.get("date_order"),
+        needs_label=options.learns and not options.has_late_labels(),
+        optional=tuple(name for name in roles.by_field() if name not in named),
+    )
+
+
+def _agreed(common: dict[str, set[str]], models: Mapping[str, Any]) -> Roles:
+    own = [model.roles for model in models.values() if isinstance(model, Learner)] or [Roles()]
+    agreed = {}
+    for role in _ROLES:
+        variants = {frozenset(common[role].union(getattr(roles, role))) for roles in own}
+        if len(variants) > 1:
+            raise UsageError(
+                f"the models of one run read events alike, but they differ in {role!r}; "
+                f"give --{role} for all of them, or run them apart"
+            )
+        agreed[role] = tuple(sorted(variants.pop()))
+    for name in set(agreed["categorical"]) & set(agreed["text"]):
+        raise UsageError(f"{name!r} cannot be both --categorical and --text")
+    return Roles(**agreed)
+
+
+def remembered(fields: Fields) -> Tree:
+    names = {name: getattr(fields, name) for name in ("label", "id", "time", "date_order")}
+    return names | dataclasses.asdict(fields.roles)
