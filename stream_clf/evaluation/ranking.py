@@ -24,7 +24,7 @@ _LOWEST = (_HALF >> _SHIFT) - _SIDE
 BINS = 2 * _SIDE + 1
 
 UNWEIGHTED = np.zeros(0)
-_EPSILON = float(np.finfo(np.float64).eps)
+EPSILON = float(np.finfo(np.float64).eps)
 
 
 class Caster(State):
@@ -181,12 +181,8 @@ class Judge(Caster):
     ) -> tuple[Floats, Ints]:
         losses, keys = np.empty(len(truth)), np.empty(len(truth), np.int64)
         _judge(self, probabilities, probabilities.view(np.int64), truth, choices, losses, keys)
-        return losses, keys
-
-
-@compiled
-def loss_of(probability: float) -> float:
-    return -math.log(min(max(probability, _EPSILON), 1 - _EPSILON))
+        # NumPy takes logarithms eight at a time.
+        return np.negative(np.log(losses, out=losses), out=losses), keys
 
 
 @kernel
@@ -196,7 +192,7 @@ def _judge(
     bits: IntMatrix,
     truth: Ints,
     choices: Ints,
-    losses: Floats,
+    chances: Floats,
     keys: Ints,
 ) -> None:
     width, column_of, positive = np.uint64(probabilities.shape[1]), judge.column_of, judge.positive
@@ -205,10 +201,11 @@ def _judge(
         true, choice = truth[i], choices[i]
         chosen = np.uint64(column_of[np.uint64(choice + 1)])
         if chosen >= width or math.isnan(probabilities[i, chosen]):
-            losses[i], keys[i] = -1.0, NO_KEY
+            chances[i], keys[i] = math.nan, NO_KEY
             continue
         column = np.uint64(column_of[np.uint64(true + 1)])
-        losses[i] = loss_of(probabilities[i, column] if column < width else 0.0)
+        chance = probabilities[i, column] if column < width else 0.0
+        chances[i] = min(max(chance, EPSILON), 1 - EPSILON)
         subject = choice if positive < 0 else positive
         column = np.uint64(column_of[np.uint64(subject + 1)])
         score = min(max(bits[i, column], 0), one) if column < width else 0

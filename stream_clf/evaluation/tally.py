@@ -125,31 +125,30 @@ def measure(by_class: FloatMatrix, sums: Floats, order: Ints, positive: int, out
 
 
 @compiled
-def _count_classes(tally: Tally, scored: Scored, choices: Ints, start: int, end: int) -> None:
-    counts = tally.by_class[tally.pane]
+def _add_up(
+    tally: Tally, scored: Scored, choices: Ints, losses: Floats, start: int, end: int
+) -> None:
+    """Count events that share a pane and a block. In one loop, the sums' latencies overlap."""
+    counts, pane = tally.by_class[tally.pane], tally.sums[tally.pane]
+    block = tally.blocks[tally.events // tally.block_size]
     trues, predictions, hits = counts[TRUE], counts[PREDICTED], counts[HIT]
+    total, wrong, loss, judged = pane[WEIGHT], pane[WRONG], pane[LOSS], pane[JUDGED]
+    total2, wrong2, loss2, judged2 = block[WEIGHT], block[WRONG], block[LOSS], block[JUDGED]
+    errors = 0
     for i in range(np.uint64(start), np.uint64(end)):
         true, choice, weight = scored.truth[i], choices[i], scored.weights[i]
+        missed = weight * (true != choice)
+        errors += true != choice
         trues[np.uint64(true + 1)] += weight
         predictions[np.uint64(choice + 1)] += weight
-        hits[np.uint64(true + 1)] += weight * (true == choice)
-
-
-@compiled
-def _add_up(
-    sums: Floats, scored: Scored, choices: Ints, losses: Floats, start: int, end: int
-) -> None:
-    total, wrong, loss, judged, errors = sums[WEIGHT], sums[WRONG], sums[LOSS], sums[JUDGED], 0
-    for i in range(np.uint64(start), np.uint64(end)):
-        weight, is_wrong = scored.weights[i], scored.truth[i] != choices[i]
-        total += weight
-        wrong += weight * is_wrong
-        errors += is_wrong
+        hits[np.uint64(true + 1)] += weight - missed
+        total, total2, wrong, wrong2 = total + weight, total2 + weight, wrong + missed, wrong2 + missed
         if len(losses) and losses[i] >= 0:
-            loss += weight * losses[i]
-            judged += weight
-    sums[WEIGHT], sums[WRONG], sums[LOSS], sums[JUDGED] = total, wrong, loss, judged
-    sums[ERRORS] += errors
+            loss, loss2 = loss + weight * losses[i], loss2 + weight * losses[i]
+            judged, judged2 = judged + weight, judged2 + weight
+    pane[WEIGHT], pane[WRONG], pane[LOSS], pane[JUDGED] = total, wrong, loss, judged
+    block[WEIGHT], block[WRONG], block[LOSS], block[JUDGED] = total2, wrong2, loss2, judged2
+    pane[ERRORS] += errors
 
 
 @kernel
@@ -160,12 +159,10 @@ def count(
     start = 0
     for window in range(len(scored.ends) + 1):
         end = scored.ends[window] if window < len(scored.ends) else len(choices)
-        _count_classes(tally, scored, choices, start, end)
-        _add_up(tally.sums[tally.pane], scored, choices, losses, start, end)
         while start < end:
             block = tally.next_block()
             stop = min(end, start + (block + 1) * tally.block_size - tally.events)
-            _add_up(tally.blocks[block], scored, choices, losses, start, stop)
+            _add_up(tally, scored, choices, losses, start, stop)
             tally.events += stop - start
             start = stop
         if window < len(scored.ends):
