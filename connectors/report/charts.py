@@ -1,0 +1,92 @@
+"""The data that charts.js draws. Its size does not grow with the stream."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from stream_clf.engine import Engine
+from stream_clf.features.keys import shown
+
+from . import wording
+from .standings import Standings
+
+MAX_MODELS = 32
+MAX_CLASSES = 30
+MAX_FEATURES = 15
+
+
+def chart_data(engine: Engine, standings: Standings) -> dict[str, Any]:
+    """For the leading models, in order of rank."""
+    history, curves, models = engine.history(), engine.curves(), engine.models
+
+    def series(by_metric: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: _rounded(by_metric.get(name)) for name in standings.metrics}
+
+    def model(scores: Mapping[str, Any]) -> dict[str, Any]:
+        name, own = scores["name"], history["models"][scores["name"]]
+        return {
+            "name": name,
+            "series": series(own),
+            "rises": np.flatnonzero(own["rises"]).tolist(),
+            "falls": np.flatnonzero(own["falls"]).tolist(),
+            "confusion": _confusion(scores.get("confusion")),
+            "classes": _classes(scores["per_class"]),
+            "features": _features(models[name]),
+            "operating": _rounded([scores["recall"], scores["precision"]]),
+            **_rounded(curves.get(name, {})),
+        }
+
+    return {
+        "metrics": [
+            wording.METRICS[name]._asdict() | {"name": name, "meaning": standings.meaning(name)}
+            for name in standings.metrics
+        ],
+        "positive": None if standings.positive is None else wording.label(standings.positive),
+        "history": {name: history[name] for name in ("timed", "end", "events", "time")},
+        "windows_per_point": history["windows_per_point"],
+        "models": list(map(model, standings.models[:MAX_MODELS])),
+        "baselines": [
+            {"name": wording.BASELINES[name], "series": series(own)}
+            for name, own in history["baselines"].items()
+        ],
+    }
+
+
+def _rounded(node: Any) -> Any:
+    if isinstance(node, dict):
+        return {name: _rounded(value) for name, value in node.items()}
+    if isinstance(node, list):
+        return list(map(_rounded, node))
+    return float(f"{node:.5g}") if isinstance(node, float) else node
+
+
+def _confusion(confusion: Mapping[str, Any] | None) -> dict[str, Any] | None:
+    """Beyond `MAX_CLASSES`, the rarest classes are pooled."""
+    if not confusion or not confusion["classes"]:
+        return None
+    names, matrix = list(map(wording.label, confusion["classes"])), np.array(confusion["matrix"])
+    if len(names) > MAX_CLASSES:
+        kept = np.sort(np.argsort(-matrix.sum(axis=1), kind="stable")[: MAX_CLASSES - 1])
+        places = np.full(len(names), len(kept))
+        places[kept] = range(len(kept))
+        groups = np.eye(MAX_CLASSES, dtype=matrix.dtype)[places]
+        matrix = groups.T @ matrix @ groups
+        names = [*(names[place] for place in kept), f"({len(names) - len(kept):,} others)"]
+    return {"classes": names, "matrix": matrix.tolist()}
+
+
+def _classes(per_class: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    commonest = sorted(per_class, key=lambda row: -row["support"])[:MAX_CLASSES]
+    return [
+        _rounded(row) | {"class": wording.label(row["class"]), "support": row["support"]}
+        for row in per_class
+        if row in commonest
+    ]
+
+
+def _features(model: Any) -> list[tuple[str, float]]:
+    """Other libraries' models have no common way to tell."""
+    if not hasattr(model, "strongest_features"):
+        return []
+    return [(shown(n), _rounded(s)) for n, s in model.strongest_features(MAX_FEATURES).items()]
