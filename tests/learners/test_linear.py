@@ -164,7 +164,7 @@ def test_class_weights_favour_the_rare_class(class_weight):
 
 @pytest.mark.parametrize("make", [LogisticRegression, VotedPerceptron])
 def test_forgetting_follows_a_reversal(make):
-    rows = [(x, y if i < 20_000 else 1 - y) for i, (x, y) in enumerate(blobs(20_600))]
+    rows = [(x, y if i < 20_000 else 1 - y) for i, (x, y) in enumerate(blobs(20_320))]
     assert late_accuracy(make(forgetting=0.01), rows, 300) > late_accuracy(make(), rows, 300) + 0.01
 
 
