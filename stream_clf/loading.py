@@ -3,12 +3,19 @@
 import os
 from typing import Any
 
-from . import learners, saved
+from . import saved
 from .errors import InputError, UsageError
+from .evaluation.river_model import restore_model, unwrapped
 
 
-def load(path: str | os.PathLike[str], name: str | None = None) -> Any:
-    """Read a model that `save` or `--save` wrote. If the file holds several, `name` picks one."""
+def load(
+    path: str | os.PathLike[str], name: str | None = None, *, allow_pickle: bool = False
+) -> Any:
+    """Read a model that `save` or `--save` wrote. If the file holds several, `name` picks one.
+
+    Loading runs no code, except that a third-party river model is a pickle and needs
+    `allow_pickle`.
+    """
     tree = saved.read(path)
     models = tree.get("models") if isinstance(tree, dict) else None
     if not isinstance(models, dict) or not models:
@@ -17,4 +24,4 @@ def load(path: str | os.PathLike[str], name: str | None = None) -> Any:
         (name,) = models
     if name not in models:
         raise UsageError(f"{path} holds {', '.join(map(repr, models))}; name one of them")
-    return learners.restore(models[name])
+    return unwrapped(restore_model(models[name], allow_pickle))

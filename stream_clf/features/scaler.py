@@ -28,6 +28,7 @@ class Scaler(State):
     enabled: bool = True
     size: int
     clipped: int
+    writes_zeros: bool
 
     centre: Floats = array(NUMBERS)
     gain: Floats = array(NUMBERS, fill=1)
@@ -40,6 +41,7 @@ class Scaler(State):
     mean: Floats = array(NUMBERS)
     variance: Floats = array(NUMBERS)
     deviation: Floats = array(NUMBERS)  # mean absolute
+    lowest: Floats = array(NUMBERS, fill=LARGEST_VALUE)
     sightings: Floats = array(NUMBERS)
     born: Floats = array(NUMBERS)
 
@@ -78,6 +80,7 @@ class Scaler(State):
     @compiled
     def tally(self, row: Lanes, value: Lanes) -> Lanes:
         """Count a calm value and return 0. Return 1 for one that needs `take_surprise`."""
+        self.lowest[row] = minimum(value, self.lowest[row])
         calm = (value >= self.calm_low[row]) & (value <= self.calm_high[row])
         self._add_distance(row, where(calm, value - self.mean[row], 0.0), where(calm, 1.0, 0.0))
         return where(calm, 0.0, where(value == value, 1.0, 0.0))
@@ -205,15 +208,20 @@ class Scaler(State):
     def _offset_of_absence(self, row: int, spread: float, events: int) -> float:
         """How far from the mean an absent value stands.
 
-        A feature that is mostly there is missing when absent, and stands at the mean. One that
-        is mostly absent is sparse, and stands at zero, or near enough to keep its values apart.
+        Absent may mean missing, which stands at the mean, or zero. It means zero for a feature
+        whose values are near zero, if it is mostly absent or its source never writes a zero.
         """
         magnitude, born = abs(self.mean[row]), self.born[row]
         share = self.sightings[row] / (events - born + min(born, _EARLY))
         if spread == 0:
             return float(magnitude * (share < 1))
-        sparseness = min(max(2 - 2.5 * share, 0.0), 1.0)
-        return float(min(magnitude * sparseness, max(2 * spread, magnitude / self.count[row])))
+        self.writes_zeros |= self.lowest[row] == 0
+        if self.lowest[row] > 0 and not self.writes_zeros:
+            rarity = min(20 * (1 - share), 1.0)
+        else:
+            rarity = min(max(2 - 5 * share, 0.0), 1.0)
+        nearness = min(max(2 - magnitude / (4 * spread), self.count[row] < _EARLY), 1.0)
+        return float(magnitude * max(rarity, 0.0) * nearness)
 
 
 @compiled

@@ -102,7 +102,8 @@ def _unite_scalers(
     scaler.deviation = (says * np.hypot(stacked["deviation"], distances - shift)).sum(axis=0)
     scaler.sightings = np.maximum(stacked["sightings"] - shared, 0).sum(axis=0) + shared
     scaler.count = np.minimum(np.minimum(stacked["count"].sum(axis=0), scaler.sightings), HORIZON)
-    scaler.size = len(numeric)
+    scaler.lowest, scaler.size = stacked["lowest"].min(axis=0), len(numeric)
+    scaler.writes_zeros = any(part.writes_zeros for part in scalers)
     if scaler.enabled:
         _publish_all(scaler, merged.events)
 

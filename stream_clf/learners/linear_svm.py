@@ -4,6 +4,7 @@ from typing import Self
 
 from ..compiled import compiled
 from ..features.featurizer import Featurizer
+from . import parameters
 from .calibration import Calibration
 from .rule import Merging, Rule, Verdict
 from .sgd import GradientLearner, GradientRule
@@ -40,6 +41,8 @@ class LinearSVM(GradientLearner):
     """
 
     name = "hinge"
+
+    learning_rate: float = parameters.between(1.5, 1e-12, 1e6)
 
     def _new_rule(self) -> Rule:
         return HingeRule(calibration=Calibration())

@@ -215,7 +215,7 @@ def _is_class_weight(value: Any) -> bool:
 
 
 class GradientLearner(LinearLearner):
-    learning_rate: float = parameters.between(1.5, 1e-12, 1e6)
+    learning_rate: float = parameters.between(2.0, 1e-12, 1e6)
     l1: float = parameters.between(0.0, 0, 1e6)
     l2: float = parameters.between(0.0, 0, 1e6)
     forgetting: float = parameters.forgetting_rate()

@@ -135,8 +135,9 @@ class VotingRule(LinearRule):
         """Cut each part's history into equal spans of votes, and average the parts span by span."""
         spans = max(len(self.votes) - 1, 1)
         votes = (merging.mean if self.forgetting else merging.total)(lambda r: r._total_votes())
-        weights = merging.mean(lambda rule: rule._resampled(spans, 1))
-        intercepts = merging.mean(lambda rule: rule._resampled(spans, 2))
+        shared = merging.base._total_votes() if merging.base and not self.forgetting else 0.0
+        parts = merging.of(lambda rule: rule._in_spans(spans, shared, votes))
+        weights, intercepts = parts.mean(lambda part: part[0]), parts.mean(lambda part: part[1])
         perceptron = self.perceptron
         perceptron.averaged = False
         perceptron.merge(merging.of(lambda rule: rule.perceptron))
@@ -150,11 +151,14 @@ class VotingRule(LinearRule):
             intercepts,
         )
 
-    def _resampled(self, spans: int, which: int) -> Any:
-        voters = self.voters()
-        bounds = np.append(0, np.cumsum(voters[0])) * spans / voters[0].sum()
-        overlaps = np.diff(np.clip(bounds - np.arange(spans)[:, None], 0, 1))
-        return np.tensordot(overlaps, voters[which], 1)
+    def _in_spans(self, spans: int, shared: float, total: float) -> tuple[Any, Any]:
+        """Mean weights and intercepts by span, once the votes after `shared` fill the `total`."""
+        votes, weights, intercepts = self.voters()
+        bounds = np.interp(
+            np.append(0, np.cumsum(votes)), [0, shared, votes.sum()], [0, shared, total]
+        )
+        overlaps = np.diff(np.clip(bounds * spans / total - np.arange(spans)[:, None], 0, 1))
+        return np.tensordot(overlaps, weights, 1), overlaps @ intercepts
 
 
 @compiled

@@ -1,0 +1,90 @@
+import copy
+
+import numpy as np
+import pytest
+
+from stream_clf.compiled import FloatMatrix, Floats, State, array, compiled, kernel, scratch
+from stream_clf.compiled.exponential import exp
+from stream_clf.compiled.lanes import WIDTH, lanes, maximum, sqrt, total, where
+
+
+class Sums(State):
+    calls: int
+    factor: float = 2.0
+    sums: Floats = array("things", fill=1)
+    pairs: FloatMatrix = array("things", "things")
+    spare: Floats = scratch("things")
+
+    @compiled
+    def add(self, at, values):
+        self.sums[at] += where(values > 0, sqrt(abs(values)), maximum(values, -1.0)) * self.factor
+        return total(self.sums[at])
+
+
+class Holder(State):
+    inner: Sums
+    last: float
+
+
+@kernel
+def add_all(holder, values):
+    for start in range(0, len(values), WIDTH):
+        holder.last = holder.inner.add(lanes(start), values[lanes(start)])
+    holder.last += holder.inner.add(0, 4.0)
+    holder.inner.calls += 1
+    return holder.inner.calls
+
+
+@kernel
+def exponentiate(values):
+    for start in range(0, len(values), WIDTH):
+        values[lanes(start)] = exp(values[lanes(start)])
+
+
+def holder_of(size):
+    holder = Holder(inner=Sums())
+    holder.resize("things", size)
+    return holder
+
+
+def test_compiled_code_does_what_the_python_says():
+    values, fast, slow = np.linspace(-3, 3, 16), holder_of(16), holder_of(16)
+    assert add_all(fast, values) == add_all.function(slow, values) == 1
+    assert fast.inner.sums.tolist() == slow.inner.sums.tolist()
+    assert fast.last == pytest.approx(slow.last)
+
+
+def test_copies_and_restored_states_stand_alone():
+    original, restored = holder_of(8), holder_of(0)
+    copied = copy.deepcopy(original)
+    restored.restore(original.snapshot())
+    assert [add_all(state, np.ones(8)) for state in (copied, restored)] == [1, 1]
+    assert (original.inner.calls, original.inner.sums.sum(), len(restored.inner.spare)) == (0, 8, 8)
+
+
+def test_arrays_on_one_axis_move_together():
+    sums = holder_of(2).inner
+    sums.sums[:], sums.pairs[:] = [5, 6], [[1, 2], [3, 4]]
+    sums.rearrange("things", np.array([1, -1, 0]))
+    assert sums.sums.tolist() == [6, 1, 5]
+    assert sums.pairs.tolist() == [[4, 0, 3], [0, 0, 0], [2, 0, 1]]
+    with pytest.raises(ValueError, match="pairs"):
+        sums.restore(sums.snapshot() | {"sums": np.zeros(2)})
+
+
+def test_exp_is_accurate_and_saturates():
+    exponents = np.append(np.linspace(-700, 700, 8004), [-1e3, 1e3, -np.inf, np.inf])
+    values = exponents.copy()
+    exponentiate(values)
+    np.testing.assert_allclose(values[:-4], np.exp(exponents[:-4]), rtol=1e-14)
+    assert values[-4:].tolist() == [0, np.inf, 0, np.inf]
+
+
+def test_code_that_needs_numbas_runtime_is_refused():
+    @kernel
+    def complain(value):
+        if value:
+            raise ValueError("no")
+
+    with pytest.raises(TypeError, match="may not allocate, raise"):
+        complain(1)

@@ -1,0 +1,142 @@
+"""How Python values and frames are read, as seen in a model's features."""
+
+import collections
+import datetime
+import decimal
+import random
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from streams import accuracy, blobs, learned
+
+from stream_clf import InputError, LogisticRegression, Perceptron, saved
+
+
+def features_of(x, **options):
+    """A first event is a tie, so a perceptron's weights become its values."""
+    return learned(Perceptron(scale=False, **options), [(x, 0)]).weights[0]
+
+
+@pytest.mark.parametrize(
+    ("x", "expected"),
+    [
+        (
+            {"a": " 1.5 ", "b": True, "c": np.float32(0.5), 7: 2},
+            {"a": 1.5, "b": 1, "c": 0.5, "7": 2},
+        ),
+        ({("i", 1): decimal.Decimal("2.5"), "big": 10**30}, {"('i', 1)": 2.5, "big": 1e30}),
+        ({"a": pd.NA, "b": pd.NaT, "c": np.nan, "d": "", "e": [], "f": {}}, {}),
+        ({"a": {"b": [1, "x", {"c": 3}]}}, {"a.b.0": 1, "a.b=x": 1, "a.b.2.c": 3}),
+        (
+            {"v": np.array([4, 5]), "tags": {"y", "x"}},
+            {"v.0": 4, "v.1": 5, "tags=x": 1, "tags=y": 1},
+        ),
+        ({"city": "New York"}, {"city=New York": 1, "city:new": 1, "city:york": 1}),
+        (
+            {"city": "York", "slot": "09:30", "country": "NA"},
+            {"city=York": 1, "slot=09:30": 1, "country=NA": 1},
+        ),
+        (
+            {"on": datetime.date(2026, 1, 2), "took": datetime.timedelta(minutes=1)},
+            {"on=2026-01-02": 1, "took": 60},
+        ),
+        (collections.Counter(word=2), {"word": 2}),
+    ],
+)
+def test_values_are_read_by_what_they_are(x, expected):
+    assert features_of(x) == expected
+
+
+def test_roles_override_by_field():
+    x = {"zip": 1234.0, "name": "Ann", "meta": {"a": 1}, "n": 2}
+    expected = {"zip=1234": 1, "name=Ann": 1, "name:ann": 1, "n": 2}
+    roles = {"categorical": "zip", "text": ["name"], "drop": "meta"}
+    assert features_of(x, **roles) == expected
+    model = Perceptron(scale=False, **roles)
+    model.learn_many(pl.DataFrame([x]), [0])
+    assert model.weights[0] == expected
+
+
+@pytest.mark.parametrize("count", [3, 100, 1000])
+def test_repeated_words_count_once_in_any_order(count):
+    words = [f"w{i}" for i in range(count)] * 2
+    random.Random(0).shuffle(words)
+    assert features_of({"tags": words}) == {f"tags=w{i}": 1 for i in range(count)}
+
+
+def test_a_mapping_changed_in_place_is_read_again():
+    model, x = learned(LogisticRegression(), blobs(200)), blobs(1)[0][0]
+    before = model.predict_proba_one(x)
+    x["x0"] += 1
+    assert model.predict_proba_one(x) != before
+
+
+def test_a_wide_first_event_does_not_slow_sparse_ones():
+    rows = [({f"w{i}": 1 for i in range(500)}, 0), *(({f"w{i % 2}": 1}, i % 2) for i in range(200))]
+    model = learned(LogisticRegression(), rows)
+    assert model._model.features.example.dense == 0
+    assert accuracy(model, rows[1:]) == 1
+
+
+def test_missing_values_do_not_hide_a_small_signal_on_a_large_offset():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=3000).tolist()
+    rows = [({"kelvin": 290 + v if rng.random() < 0.6 else None}, v > 0) for v in values]
+    present = [(x, y) for x, y in rows if x["kelvin"]]
+    assert accuracy(learned(LogisticRegression(), rows), present) > 0.93
+
+
+def test_nullable_and_categorical_columns_read_as_their_values():
+    xs = [
+        {"n": 1, "b": True, "c": "x"},
+        {"n": None, "b": None, "c": None},
+        {"n": 3, "b": False, "c": "y"},
+    ]
+    expected = saved.dumps(learned(Perceptron(), zip(xs, "aba", strict=True)).snapshot())
+    frames = [
+        pd.DataFrame(xs).astype({"n": "Int64", "b": "boolean", "c": "category"}),
+        pl.DataFrame(xs).cast({"c": pl.Categorical}),
+        pa.Table.from_pylist(xs),
+    ]
+    for frame, labels in zip(frames, (pd.Series, pl.Series, pa.array), strict=True):
+        model = Perceptron()
+        model.learn_many(frame, labels(list("aba")))
+        assert saved.dumps(model.snapshot()) == expected
+        assert type(model.predict_proba_many(frame)) is type(frame)
+        assert len(model.predict_many(frame)) == 3
+        assert len(model.predict_many(frame[:0])) == 0
+
+
+def test_a_frame_of_many_chunks_equals_its_array():
+    values = np.random.default_rng(0).normal(size=(30_000, 40))
+    from_array, from_frame = LogisticRegression(), LogisticRegression()
+    from_array.learn_many(values, values[:, 0] > 0)
+    from_frame.learn_many(pd.DataFrame(values), pd.Series(values[:, 0] > 0))
+    assert from_frame.weights == from_array.weights
+    assert (from_frame.predict_many(pd.DataFrame(values)) == from_array.predict_many(values)).all()
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "message"),
+    [
+        (np.ones((3, 2)), [0, 1], "equally long"),
+        (np.ones(3), [0, 1, 0], "events by features"),
+        (np.ones((3, 2)), np.ones((3, 2)), "one label for each"),
+        ("abc", [0, 1, 0], "not str"),
+        (np.ones((2000, 1)), np.arange(2000), "1,000 classes"),
+    ],
+)
+def test_bad_batches_are_refused_whole(X, y, message):
+    model = LogisticRegression()
+    with pytest.raises(InputError, match=message):
+        model.learn_many(X, y)
+    assert model.classes == []
+
+
+def test_a_source_that_omits_zeros_keeps_their_signal():
+    counts = np.random.default_rng(0).integers(0, 6, (3000, 2)).tolist()
+    rows = [({k: v for k, v in zip("ab", row, strict=True) if v}, row[0] > 1) for row in counts]
+    assert accuracy(learned(LogisticRegression(), rows), rows) == 1
