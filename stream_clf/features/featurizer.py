@@ -170,8 +170,11 @@ class Featurizer(State):
                 ):
                     scaler.refresh(row, self.events + 1)
                     changed = True
-            if self.projection.max_width:
-                changed |= self.projection.note_use(example, slot, example.keys[i], row, uses[slot])
+            if self.projection.max_width and self.projection.is_ready(
+                slot, uses[slot], self.events
+            ):
+                self.projection.place(example, slot, example.keys[i], row)
+                changed = True
         return changed
 
     @compiled

@@ -7,13 +7,14 @@ from .scaler import Scaler
 
 _MOST_UNPROVEN = 48
 _USES_THAT_PROVE = 3
+_EVENTS_PER_FURTHER_USE = 1000
 
 
 class Projection(State):
     """Features get a coordinate of their own until 3/4 are taken; the rest share by hash.
 
     A new feature gets one at first sight, unless many such were never seen again, as with ids.
-    Then it waits for its third sighting.
+    Then it waits for its third sighting, or for more in a stream that has run for long.
     """
 
     max_width: int
@@ -35,16 +36,15 @@ class Projection(State):
         return width if width <= self.own_width() else self.max_width
 
     @compiled
-    def note_use(self, example: Example, slot: int, key: int, row: int, uses: float) -> bool:
-        """Place a feature that was just used, if its time has come. Return whether it did."""
+    def is_ready(self, slot: int, uses: float, events: int) -> bool:
+        """Note a feature's use, and return whether its time has come to be placed."""
         if self.coordinates[slot] >= 0:
             self.unproven -= uses == 2 and self.unproven > 0
             return False
-        if uses < _USES_THAT_PROVE and (uses > 1 or self.unproven >= _MOST_UNPROVEN):
-            return False
-        self.unproven += uses == 1
-        self.place(example, slot, key, row)
-        return True
+        if uses == 1 and self.unproven < _MOST_UNPROVEN:
+            self.unproven += 1
+            return True
+        return uses >= _USES_THAT_PROVE + min(events, 50_000) // _EVENTS_PER_FURTHER_USE
 
     @compiled
     def place(self, example: Example, slot: int, key: int, row: int) -> None:
@@ -82,5 +82,7 @@ class Projection(State):
             coordinate = self.coordinates[example.slots[i]]
             if coordinate >= 0:
                 value = example.vector[coordinate]
-                share = example.values[i] / value if value else float(coordinate < self.own_width())
+                share = (
+                    example.values[i] / value if value else 1.0 * (coordinate < self.own_width())
+                )
                 by_feature[i] += share * by_coordinate[coordinate]
