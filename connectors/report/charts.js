@@ -54,7 +54,7 @@ function namesAxis(title, names, most, downward = true) {
   const range = [-0.5, names.length - 0.5];
   return axis(title, {
     tickvals: places(names), ticktext: names.map((name) => plain(name, most)),
-    range: downward ? range.reverse() : range, showgrid: false, ticklabelstandoff: 6,
+    range: downward ? range.reverse() : range, showgrid: false, ticks: "", ticklabelstandoff: 6,
   });
 }
 

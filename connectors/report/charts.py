@@ -15,8 +15,10 @@ MAX_MODELS = 32
 MAX_CLASSES = 30
 MAX_FEATURES = 15
 
+_FEWEST_IN_A_BIN = 10
 
-def chart_data(engine: Engine, standings: Standings) -> dict[str, Any]:
+
+def chart_data(engine: Engine, standings: Standings, labelled: int) -> dict[str, Any]:
     """For the leading models, in order of rank."""
     history, curves, models = engine.history(), engine.curves(), engine.models
 
@@ -25,6 +27,7 @@ def chart_data(engine: Engine, standings: Standings) -> dict[str, Any]:
 
     def model(scores: Mapping[str, Any]) -> dict[str, Any]:
         name, own = scores["name"], history["models"][scores["name"]]
+        curve = curves.get(name, {})
         return {
             "name": name,
             "series": series(own),
@@ -34,7 +37,8 @@ def chart_data(engine: Engine, standings: Standings) -> dict[str, Any]:
             "classes": _classes(scores["per_class"]),
             "features": _features(models[name]),
             "operating": _rounded([scores["recall"], scores["precision"]]),
-            **_rounded(curves.get(name, {})),
+            "precision_recall": _rounded(curve.get("precision_recall")),
+            "calibration": _calibration(curve.get("calibration"), labelled),
         }
 
     return {
@@ -43,8 +47,7 @@ def chart_data(engine: Engine, standings: Standings) -> dict[str, Any]:
             for name in standings.metrics
         ],
         "positive": None if standings.positive is None else wording.label(standings.positive),
-        "history": {name: history[name] for name in ("timed", "end", "events", "time")},
-        "windows_per_point": history["windows_per_point"],
+        "history": {name: history[name] for name in ("timed", "end", "windows_per_point")},
         "models": list(map(model, standings.models[:MAX_MODELS])),
         "baselines": [
             {"name": wording.BASELINES[name], "series": series(own)}
@@ -59,6 +62,16 @@ def _rounded(node: Any) -> Any:
     if isinstance(node, list):
         return list(map(_rounded, node))
     return float(f"{node:.5g}") if isinstance(node, float) else node
+
+
+def _calibration(bins: Mapping[str, list[float]] | None, labelled: int) -> dict[str, Any] | None:
+    """Without the bins of a few events, whose chance outcomes would pass for a finding."""
+    if bins is None:
+        return None
+    weights = np.array(bins["weight"])
+    kept = weights / weights.sum() * labelled >= _FEWEST_IN_A_BIN
+    columns = {name: _rounded(np.compress(kept, column).tolist()) for name, column in bins.items()}
+    return columns | {"weight": weights[kept].tolist()} if kept.any() else None
 
 
 def _confusion(confusion: Mapping[str, Any] | None) -> dict[str, Any] | None:

@@ -41,7 +41,7 @@ def write_report(
         notes=list(map(masked_urls, summary["notes"])),
         settings=engine.settings,
         standings=standings,
-        charts=chart_data(engine, standings),
+        charts=chart_data(engine, standings, summary["labelled"]),
         command=command and masked_command(command),
         version=metadata.version("stream-clf"),
         style=_own_text("page.css"),
@@ -62,7 +62,7 @@ def _fields_with_findings(health: Mapping[str, Any]) -> list[tuple[Any, Any]]:
 
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        autoescape=True, undefined=jinja2.StrictUndefined, lstrip_blocks=True
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.globals["wording"] = wording

@@ -82,6 +82,10 @@ class Standings:
         side = "better" if lead > 0 else "worse"
         return f"That is {wording.points(lead)} points {side} than {rival}, and more than noise."
 
+    def close_rivals(self) -> int:
+        """How many models the leader is not shown to beat."""
+        return sum(self._verdict(model, "accuracy").tone == "even" for model in self.models)
+
     def _test(self, row: Mapping[str, Any], metric: str) -> Any:
         return self._tests.get(row["name"], {}).get(metric)
 

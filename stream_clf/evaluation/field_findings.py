@@ -98,7 +98,7 @@ class _Target:
         self.rows = np.random.default_rng(0).permutation(np.flatnonzero(codes != NONE))
         self.codes = codes[self.rows]
         count, sizes = len(self.rows), np.bincount(self.codes)
-        self.classes = np.count_nonzero(sizes)
+        self.classes = int(np.count_nonzero(sizes))
         self.chance_changes = count - (sizes**2).sum() / max(count, 1)
         is_varied = self.chance_changes >= _ENOUGH_CHANGES
         self.is_telling = is_varied and count >= max(_ENOUGH_EVENTS, 10 * self.classes)

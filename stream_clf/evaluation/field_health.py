@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..batch import Batch, Labels
+from ..batch import NONE, Batch, Labels
 from ..features.events import Columns
 from ..saved import Tree
 from .field_findings import findings
@@ -33,7 +33,8 @@ class FieldHealth:
             self._last_columns = events.columns
             self._add_columns(events.columns.names.to_list())
         self._census.add(events, self._sample.events)
-        self._sample.add(events, batch.labels if labelled else None)
+        labels = batch.labels if labelled else Labels(np.broadcast_to(NONE, len(events)), [])
+        self._sample.add(events, labels)
 
     def merge(self, other: Self) -> None:
         """Take in what another has seen, as if its events followed these."""

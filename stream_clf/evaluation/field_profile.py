@@ -30,12 +30,12 @@ class Profile:
 
     @functools.cached_property
     def numbers(self) -> Floats:
-        return self.values[self.kinds == NUMBER]
+        return self.values.compress(self.kinds == NUMBER)
 
     @functools.cached_property
     def texts(self) -> Floats:
         """As hashes."""
-        return self.values[self.kinds != NUMBER]
+        return self.values.compress(self.kinds != NUMBER)
 
     @functools.cached_property
     def sorted_numbers(self) -> Floats:

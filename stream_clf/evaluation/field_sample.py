@@ -36,7 +36,8 @@ class Part(NamedTuple):
 
     def where(self, kept: NDArray[np.bool_]) -> "Part":
         kept_values = np.repeat(kept, self.sizes)
-        return Part(*(each[kept] for each in self[:3]), *(each[kept_values] for each in self[3:]))
+        masks = [kept] * 3 + [kept_values] * 3
+        return Part._make(map(np.compress, masks, self))
 
 
 class FieldSample:
@@ -50,16 +51,15 @@ class FieldSample:
         ints = np.empty(0, np.int64)
         self._hold(Part(ints, ints, ints, ints, np.empty(0, np.uint8), np.empty(0)))
 
-    def add(self, events: Events, labels: Labels | None) -> None:
+    def add(self, events: Events, labels: Labels) -> None:
         first, self.events = self.events, self.events + len(events)
         rows = np.flatnonzero(self._is_sampled(np.arange(first, self.events)))
         width = 1 + events.matrix.shape[1] + len(events.keys) // max(len(events), 1)
         step = max(MAX_VALUES // width, 1)
         while len(rows):
             taken, rows = rows[:step], rows[step:]
-            self._append(
-                Part(first + taken, self._coded(labels, taken), *self._read(events, taken))
-            )
+            codes = self._coded(labels.codes[taken], labels.values)
+            self._append(Part(first + taken, codes, *self._read(events, taken)))
             rows = rows[self._is_sampled(first + rows)]
 
     def whole(self) -> Part:
@@ -69,7 +69,7 @@ class FieldSample:
 
     def merge(self, other: Self) -> None:
         part = other.whole()
-        labels = self._coded(Labels(part.labels, list(other.label_codes)), slice(None))
+        labels = self._coded(part.labels, list(other.label_codes))
         self.events += other.events
         self.names |= other.names
         self._parts.append(part._replace(labels=labels))
@@ -119,15 +119,13 @@ class FieldSample:
         part, labels = self.whole(), list(self.label_codes)
         self.names = {key: self.names[key] for key in np.unique(part.fields).tolist()}
         self.label_codes = {}
-        self._hold(part._replace(labels=self._coded(Labels(part.labels, labels), slice(None))))
+        self._hold(part._replace(labels=self._coded(part.labels, labels)))
 
-    def _coded(self, labels: Labels | None, rows: Any) -> Ints:
-        if labels is None:
-            return np.full(len(rows), NONE)
-        codes, own = labels.codes[rows], np.full(len(labels.values) + 1, NONE)
+    def _coded(self, codes: Ints, values: list[Hashable]) -> Ints:
+        own = np.full(len(values) + 1, NONE)
         for code in np.flatnonzero(np.bincount(codes + 1)[1:]).tolist():
-            own[code] = self.label_codes.setdefault(labels.values[code], len(self.label_codes))
-        return own[codes]
+            own[code] = self.label_codes.setdefault(values[code], len(self.label_codes))
+        return own.take(codes)
 
     def _read(self, events: Events, rows: Ints) -> tuple[Ints, Ints, Bytes, Floats]:
         """The sizes, fields, kinds and values of these events."""
@@ -141,9 +139,8 @@ class FieldSample:
         owners, *more = self._read_entries(events.take(rows))
         owners = np.concatenate([np.repeat(np.arange(len(rows)), sizes), owners])
         order = np.argsort(owners, kind="stable")
-        fields, kinds, values = (
-            np.concatenate(pair)[order] for pair in zip((fields, kinds, values), more, strict=True)
-        )
+        pairs: Any = zip((fields, kinds, values), more, strict=True)
+        fields, kinds, values = (np.concatenate(pair)[order] for pair in pairs)
         return np.bincount(owners, minlength=len(rows)), fields, kinds, values
 
     def _read_entries(self, events: Events) -> tuple[Ints, Ints, Bytes, Floats]:

@@ -1,6 +1,6 @@
 """Counts each field's texts in every event, since a sample would miss the rare stray one."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -63,7 +63,7 @@ class TextCensus:
 
 
 @kernel
-def _count(starts: Ints, keys: Ints, places: Ints, counts: Ints, entries: Ints, known: int) -> int:
+def _count(starts: Ints, keys: Ints, places: Any, counts: Ints, entries: Ints, known: int) -> int:
     """Note the first entry of each new field, and return how many fields are known."""
     for event in range(len(starts) - 1):
         previous = -1
