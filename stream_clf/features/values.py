@@ -16,7 +16,8 @@ def _packed(spelling: str) -> int:
 
 
 # "NA" and "none" are left out: they are a country and a common category.
-_SPELLINGS = dict.fromkeys(("?", "n/a", "#n/a", "nan", "null", "\\n", "<na>"), math.nan)
+MISSING_SPELLINGS = ("?", "n/a", "#n/a", "nan", "null", "\\n", "<na>")
+_SPELLINGS = dict.fromkeys(MISSING_SPELLINGS, math.nan)
 _SPELLINGS |= {"true": 1.0, "false": 0.0}
 _SPELLINGS |= dict.fromkeys(("inf", "+inf", "infinity", "+infinity"), math.inf)
 _SPELLINGS |= dict.fromkeys(("-inf", "-infinity"), -math.inf)

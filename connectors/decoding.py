@@ -1,0 +1,170 @@
+"""Turns parsed records into a batch. Files and topics share this."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from stream_clf.batch import NONE, Batch, Labels, Reject
+from stream_clf.compiled import Ints
+from stream_clf.errors import InputError
+from stream_clf.features.events import Events
+from stream_clf.features.json_reader import PROBLEMS, JsonReader
+from stream_clf.features.labels import canonical_ids, read_label_sets, read_labels, read_weights
+from stream_clf.features.texts import Texts
+from stream_clf.features.times import AMBIGUOUS, read_times
+from stream_clf.limits import MAX_LABEL_BYTES, MAX_NESTING
+
+from .fields import Fields
+
+_RECORDS_SEARCHED_FOR_NAMES = 8
+
+
+class Parsed(NamedTuple):
+    """Consecutive records, each of which gave an event or has a cause why not."""
+
+    events: Events
+    captured: Mapping[str, Texts]
+    """By field, its text in each event."""
+    causes: dict[int, str]
+    """By record."""
+
+
+Locate = Callable[[list[int]], Iterable[tuple[str, bytes]]]
+"""Gives the place and the bytes of records, whose numbers ascend."""
+
+
+def assemble(parsed: Parsed, fields: Fields, locate: Locate) -> tuple[Batch, Ints]:
+    """The batch, and the records that gave its events. The others are its rejects."""
+    events, captured, causes = parsed.events, dict(parsed.captured), dict(parsed.causes)
+    for name in {fields.id, fields.time, fields.weight} - captured.keys():
+        if name is not None:
+            captured[name] = Texts(offsets=np.zeros(len(events) + 1, np.int64))
+    kept = np.arange(len(events) + len(causes))
+    if causes:
+        kept = np.delete(kept, list(causes))
+    parsed_records = kept
+
+    def refuse(field: str, wrong: NDArray[np.bool_], expected: str) -> None:
+        for row in np.flatnonzero(wrong).tolist():
+            text = captured[field][row].strip()
+            found = repr(text[:60]) if text else "missing"
+            causes.setdefault(int(kept[row]), f"{field!r} is {found}, expected {expected}")
+
+    batch = Batch(events, Labels(np.full(len(events), NONE), []))
+    label_texts = {name: captured[name] for name in fields.label if name in captured}
+    if len(fields.label) > 1 and label_texts:
+        batch.labels, unclear = read_label_sets(label_texts)
+        for name, wrong in unclear.items():
+            refuse(name, wrong, "1 or 0, as one of several labels")
+    elif label_texts:
+        batch.labels = read_labels(*label_texts.values())
+    for name in (*label_texts, *filter(None, [fields.id])):
+        if len(captured[name].data) > MAX_LABEL_BYTES:
+            too_long = np.diff(captured[name].offsets) > MAX_LABEL_BYTES
+            refuse(name, too_long, f"at most {MAX_LABEL_BYTES:,} bytes")
+    if fields.id is not None:
+        batch.ids = canonical_ids(captured[fields.id])
+    if fields.weight is not None:
+        batch.weights = read_weights(captured[fields.weight])
+        refuse(fields.weight, np.isnan(batch.weights), "a weight of 0 or more")
+    if fields.time is not None:
+        batch.times, problems = read_times(captured[fields.time], fields.date_order)
+        for row in np.flatnonzero(problems == AMBIGUOUS)[:1].tolist():
+            [(where, _)] = locate([int(kept[row])])
+            raise InputError(
+                f"{where}: {fields.time!r} is {captured[fields.time][row]!r}, in which the day or "
+                "the month may come first; give --date-order dmy or --date-order mdy"
+            )
+        refuse(fields.time, problems != 0, "a time such as 2024-03-31T09:30:00Z or epoch seconds")
+    if len(causes) > len(parsed.causes):
+        rows = np.flatnonzero(~np.isin(parsed_records, list(causes)))
+        batch, kept = taken(batch, rows), kept[rows]
+    if refused := sorted(causes):
+        places = zip(refused, locate(refused), strict=True)
+        batch.rejects = [Reject(where, causes[record], raw) for record, (where, raw) in places]
+    return batch, kept
+
+
+def taken(batch: Batch, rows: Ints) -> Batch:
+    return Batch(
+        batch.events.take(rows),
+        Labels(batch.labels.codes[rows], batch.labels.values),
+        None if batch.weights is None else batch.weights[rows],
+        None if batch.ids is None else batch.ids.take(rows),
+        None if batch.times is None else batch.times[rows],
+    )
+
+
+def causes_of(problems: Ints, described: Mapping[int, str]) -> dict[int, str]:
+    records = np.flatnonzero(problems)
+    pairs = zip(records.tolist(), problems[records].tolist(), strict=True)
+    return {record: described[problem] for record, problem in pairs}
+
+
+def json_field_names(records: Iterable[bytes]) -> list[str]:
+    """The dotted names in those of the records that are JSON objects."""
+    names: dict[str, None] = {}
+    for record in records:
+        with contextlib.suppress(orjson.JSONDecodeError):
+            names |= dict.fromkeys(_dotted_names(orjson.loads(record), "", MAX_NESTING))
+    return list(names)
+
+
+def _dotted_names(value: Any, prefix: str, depth: int) -> Iterator[str]:
+    if isinstance(value, dict) and depth:
+        for key, member in value.items():
+            yield prefix + key
+            yield from _dotted_names(member, f"{prefix}{key}.", depth - 1)
+
+
+class JsonDecoder:
+    """Decodes messages that each hold one JSON object."""
+
+    def __init__(self, fields: Fields) -> None:
+        self._fields = fields
+        self._reader = JsonReader(fields.roles, fields.captured())
+        self._names_met: list[str] = []
+
+    def decode(
+        self,
+        records: Sequence[bytes],
+        where: Callable[[int], str],
+        keys: Sequence[bytes | None] | None = None,
+    ) -> tuple[Batch, Ints]:
+        """The batch, and the records that gave its events. A key stands in for a missing id."""
+        self._adopt_spellings(records)
+        texts = Texts.of(records)
+        events, captured, problems = self._reader.read(
+            texts.data, texts.offsets[:-1], texts.offsets[1:]
+        )
+        batch, kept = assemble(
+            Parsed(events, captured, causes_of(problems, PROBLEMS)),
+            self._fields,
+            lambda refused: ((where(record), records[record]) for record in refused),
+        )
+        if keys is not None and (batch.ids is None or not np.diff(batch.ids.offsets).all()):
+            batch.ids = _ids_or_keys(batch.ids, [keys[record] or b"" for record in kept.tolist()])
+        return batch, kept
+
+    def _adopt_spellings(self, records: Sequence[bytes]) -> None:
+        if self._fields.absent_from(self._names_met):
+            names = [*self._names_met, *json_field_names(records[:_RECORDS_SEARCHED_FOR_NAMES])]
+            fields = self._fields.spelled_as(names)
+            self._names_met = [
+                n for n in (*fields.captured(), *fields.roles.by_field()) if n in names
+            ]
+            if fields != self._fields:
+                self._fields, self._reader = fields, JsonReader(fields.roles, fields.captured())
+
+
+def _ids_or_keys(ids: Texts | None, keys: list[bytes]) -> Texts:
+    # A key written by a JSON serialiser has its quotes.
+    from_keys = canonical_ids(Texts.of(key.strip(b'"') if key[:1] == b'"' else key for key in keys))
+    if ids is None:
+        return from_keys
+    rows = np.arange(len(ids)) + len(ids) * (np.diff(ids.offsets) == 0)
+    return Texts.concatenate([ids, from_keys]).take(rows)

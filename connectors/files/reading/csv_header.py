@@ -1,0 +1,80 @@
+"""Finds the separator and the header in the start of a CSV file."""
+
+import csv
+import itertools
+import re
+from collections import Counter
+from collections.abc import Collection
+from typing import NamedTuple
+
+from ...fields import folded
+
+_SEPARATORS = ",\t;|"
+_ROWS_SEARCHED = 200
+_STATED_SEPARATOR = re.compile(r'"?sep=(.)"?\s*$', re.IGNORECASE)
+
+
+class Row(NamedTuple):
+    cells: list[str]
+    first_line: int
+    next_line: int
+
+
+class Header(NamedTuple):
+    separator: str
+    row: Row
+    body: list[list[str]]
+    """The first rows below it."""
+    is_named: bool
+    """Whether it holds a field that the user named."""
+    has_title: bool
+
+
+def find_header(lines: list[str], named: Collection[str]) -> Header | None:
+    """The likeliest header, which is None if all lines are blank."""
+    csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
+    stated = _STATED_SEPARATOR.match(lines[0]) if lines else None
+    wanted = set(map(folded, named))
+    separators = stated[1] if stated else _SEPARATORS + " "
+    headers = filter(None, (_header(lines, separator, wanted) for separator in separators))
+    return max(headers, key=_merit, default=None)
+
+
+def _merit(header: Header) -> tuple[bool, bool, bool, float, int]:
+    width = len(header.row.cells)
+    fitting = sum(_fits(cells, width) for cells in header.body)
+    share = round(fitting / len(header.body), 1) if header.body else 1
+    is_split = width > 1 and header.separator != " "
+    return header.is_named, is_split, width > 1 and share > 0.5, share, width
+
+
+def _fits(cells: list[str], width: int) -> bool:
+    return len(cells) >= width and not any(cells[width:])
+
+
+def _header(lines: list[str], separator: str, wanted: set[str]) -> Header | None:
+    rows = _rows(lines, separator)
+    if not rows:
+        return None
+    width = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
+    filled = [sum(map(bool, row.cells)) for row in rows]
+    most_filled = max(n for n, row in zip(filled, rows, strict=True) if len(row.cells) == width)
+    # A title has few cells, even when a spreadsheet pads it with separators.
+    full = [i for i, n in enumerate(filled) if n > most_filled / 2 or n == most_filled - 1 > 1]
+    named = [i for i, row in enumerate(rows) if not wanted.isdisjoint(map(folded, row.cells))]
+    first = next(itertools.chain((i for i in named if i in full), named, full))
+    body = [row.cells for row in rows[first + 1 :]]
+    return Header(separator, rows[first], body, first in named, first > 0)
+
+
+def _rows(lines: list[str], separator: str) -> list[Row]:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
+    rows, line = [], 0
+    for cells in reader:
+        cells = [cell.strip() for cell in cells]
+        if any(cells):
+            rows.append(Row(cells, line, reader.line_num))
+        if len(rows) == _ROWS_SEARCHED:
+            break
+        line = reader.line_num
+    return rows

@@ -1,0 +1,56 @@
+"""Finds the lines in a block of text."""
+
+import numpy as np
+
+from stream_clf.compiled import Bytes, Ints, compiled, kernel
+
+NEWLINE, SPACE = b"\n "
+_STRIDE = 64
+
+
+@kernel
+def count_newlines(data: Bytes) -> int:
+    count = 0
+    for at in range(len(data)):
+        count += data[at] == NEWLINE
+    return count
+
+
+@compiled
+def line_end(data: Bytes, at: int) -> int:
+    """Where the next line feed stands, or else the end of the data."""
+    while at + _STRIDE <= len(data):
+        found = False
+        for offset in range(_STRIDE):  # without an early exit, this is one vector comparison
+            found |= data[np.uint64(at + offset)] == NEWLINE
+        if found:
+            break
+        at += _STRIDE
+    while at < len(data) and data[np.uint64(at)] != NEWLINE:
+        at += 1
+    return at
+
+
+def split_lines(data: Bytes, is_last: bool, comment: int = 0) -> tuple[Ints, Ints, int]:
+    """The starts and ends of the whole lines, bar blanks and comments, and the size of all."""
+    starts, ends = np.empty((2, count_newlines(data) + 2), np.int64)
+    count = _split_lines(data, is_last, comment or SPACE, starts, ends)
+    return starts[:count], ends[:count], int(starts[count])
+
+
+@kernel
+def _split_lines(data: Bytes, is_last: bool, comment: int, starts: Ints, ends: Ints) -> int:
+    count = at = 0
+    while at < len(data):
+        end = line_end(data, at)
+        if end == len(data) and not is_last:
+            break
+        first = at
+        while first < end and 0 < data[first] <= SPACE:
+            first += 1
+        if first < end and data[first] != comment:
+            starts[count], ends[count] = at, end
+            count += 1
+        at = min(end + 1, len(data))
+    starts[count] = at
+    return count

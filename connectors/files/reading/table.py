@@ -1,0 +1,168 @@
+"""Turns rows of cells under known columns into events."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import orjson
+
+from stream_clf.compiled import Bytes, FloatMatrix, IntMatrix, Ints, State, compiled
+from stream_clf.features.distinct import distinct
+from stream_clf.features.events import Events
+from stream_clf.features.keys import field_hashes
+from stream_clf.features.roles import BY_VALUE, DROP
+from stream_clf.features.texts import Texts, copy_bytes
+from stream_clf.features.writer import EventWriter
+
+# A column in which fewer cells are numbers leaves the matrix.
+_LEAST_SHARE_OF_NUMBERS = 1 / 8
+_JSON_NUMBER = re.compile(rb"-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d\d?)?")
+
+
+class Table(State):
+    """A reader puts numbers straight into the matrix, and `defer`s every other cell.
+
+    Which columns the matrix has follows from the block before; a number means the same in an entry.
+    """
+
+    writer: EventWriter
+    names: Texts
+    hashes: Ints
+    roles: Ints
+    slots: Ints
+    """Each column's place in the matrix, or -1."""
+    number_counts: Ints
+    """Of the deferred cells: numbers outside the matrix, less other values inside it."""
+    matrix: FloatMatrix
+    captures: Ints
+    """Each column's place among the captured ones, or -1."""
+    captured: Bytes
+    captured_size: int
+    captured_before_row: int
+    captured_spans: IntMatrix
+    # The current row's deferred cells.
+    cells: Bytes
+    cells_size: int
+    cell_starts: Ints
+    cell_ends: Ints
+    by_rank: Ints
+    """The columns that are features, in the order of their keys."""
+    has_deferred: bool
+
+    def __init__(self, names: Sequence[str], roles: Sequence[int], capture: Sequence[str]) -> None:
+        self.column_names = list(names)
+        self.capture = [name for name in capture if name in names]
+        texts = Texts.of(names)
+        hashes, keys = field_hashes(texts)
+        places = {name: place for place, name in enumerate(self.capture)}
+        captures = np.array([places.get(name, -1) for name in names], np.int64)
+        column_roles = np.where(captures >= 0, DROP, np.array(roles, np.int64))
+        order = np.argsort(keys, kind="stable")
+        super().__init__(
+            writer=EventWriter(),
+            names=texts,
+            hashes=hashes,
+            roles=column_roles,
+            captures=captures,
+            by_rank=order[column_roles[order] != DROP],
+            cell_starts=np.full(len(names), -1),
+            cell_ends=np.zeros(len(names), np.int64),
+        )
+        self._in_matrix = column_roles == BY_VALUE
+
+    def start(self, most_rows: int, most_bytes: int) -> None:
+        self.writer.start(most_rows)
+        self.slots = np.where(self._in_matrix, np.cumsum(self._in_matrix) - 1, -1)
+        self.number_counts = np.zeros(len(self.slots), np.int64)
+        self.matrix = np.empty((most_rows, np.count_nonzero(self._in_matrix)))
+        self.captured_spans = np.empty((2 * len(self.capture), most_rows), np.int64)
+        self.captured_size = self.captured_before_row = 0
+        if len(self.cells) < most_bytes:
+            self.cells, self.captured = np.empty((2, 2 * most_bytes), np.uint8)
+
+    def finish(self) -> tuple[Events, dict[str, Texts]]:
+        """The rows kept since `start`, and the text of their captured columns."""
+        rows = self.writer.event_count
+        columns, matrix = np.flatnonzero(self._in_matrix), self.matrix[:rows]
+        counts = self.number_counts + rows * self._in_matrix
+        if not (has_numbers := counts[columns] > 0).all():
+            columns, matrix = columns[has_numbers], matrix[:, has_numbers]
+        if rows:
+            self._in_matrix = counts >= rows * _LEAST_SHARE_OF_NUMBERS
+        spans = self.captured_spans[:, :rows]
+        captured = {
+            name: Texts.gather(self.captured, spans[2 * i], spans[2 * i + 1])
+            for i, name in enumerate(self.capture)
+        }
+        names = [self.column_names[column] for column in columns.tolist()]
+        return self.writer.events().with_matrix(names, matrix), captured
+
+    @compiled
+    def defer(self, column: int, data: Bytes, start: int, end: int) -> None:
+        """Keep a cell's text until its row is known to be whole."""
+        place = self.captures[column]
+        if place >= 0:
+            row = self.writer.event_count
+            self.captured_spans[2 * place, row] = self.captured_size
+            self.captured_size = copy_bytes(data, start, end, self.captured, self.captured_size)
+            self.captured_spans[2 * place + 1, row] = self.captured_size
+        elif self.roles[column] != DROP:
+            self.cell_starts[column] = self.cells_size
+            self.cells_size = copy_bytes(data, start, end, self.cells, self.cells_size)
+            self.cell_ends[column] = self.cells_size
+            self.has_deferred = True
+
+    @compiled
+    def drop_row(self) -> None:
+        for column in range(len(self.cell_starts)):
+            self.cell_starts[column] = -1
+        self.writer.discard_event()
+        self.cells_size, self.has_deferred = 0, False
+        self.captured_size = self.captured_before_row
+
+    @compiled
+    def keep_row(self) -> bool:
+        """Make the row an event, unless it is too large or the writer has overflowed."""
+        if self.has_deferred:
+            self._write_cells()
+            if self.writer.overflowed or self.writer.event_is_too_large():
+                return False
+        self.writer.keep_event()
+        self.captured_before_row = self.captured_size
+        return True
+
+    @compiled
+    def _write_cells(self) -> None:
+        for column in self.by_rank:
+            start = self.cell_starts[column]
+            if start < 0:
+                continue
+            self.cell_starts[column] = -1
+            name = self.names.data[self.names.offsets[column] : self.names.offsets[column + 1]]
+            text = self.cells[start : self.cell_ends[column]]
+            value = self.writer.add_text(name, self.hashes[column], self.roles[column], text)
+            if self.slots[column] >= 0:
+                self.matrix[self.writer.event_count, self.slots[column]] = value
+                self.number_counts[column] -= value != value
+            elif value == value:
+                self.writer.add_number(name, self.hashes[column], value)
+                self.number_counts[column] += 1
+        self.cells_size, self.has_deferred = 0, False
+
+
+def json_objects(columns: Mapping[str, Texts]) -> list[bytes]:
+    """Rows of cells as JSON objects, in which each value reads as its cell does."""
+    members = []
+    for name, texts in columns.items():
+        key = orjson.dumps(name) + b":"
+        codes, cells = distinct(texts)
+        written = [key + json_value(cell) if cell.strip() else b"" for cell in cells]
+        members.append(np.array(written, object)[codes].tolist())
+    return [b"{%b}" % b",".join(filter(None, row)) for row in zip(*members, strict=True)]
+
+
+def json_value(cell: bytes) -> bytes:
+    if _JSON_NUMBER.fullmatch(cell):
+        return cell
+    # Bytes that are no UTF-8 pass through, so that they stay the same category.
+    return orjson.dumps(cell.decode("latin-1")).decode().encode("latin-1")
