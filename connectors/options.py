@@ -114,6 +114,8 @@ class RunOptions(Options):
     )
 
     learns: ClassVar[bool] = True
+    has_own_ids: ClassVar[bool] = False
+    """Whether the source gives ids even without `--id`."""
 
     def __post_init__(self) -> None:
         self.settings()

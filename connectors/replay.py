@@ -1,4 +1,4 @@
-"""Runs logs through models: each event is predicted, then scored and learned when its label comes."""
+"""Runs logs through models: each event is predicted, then learned when its label comes."""
 
 import contextlib
 import os

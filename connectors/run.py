@@ -50,9 +50,8 @@ class Run:
         self._resumed = resumed or {"outputs": None, "notes": [], "rejects": []}
         self._notes: dict[str, None] = dict.fromkeys(self._resumed["notes"])
         self._rejects: list[str] = list(self._resumed["rejects"])
-        self._outputs = Outputs(
-            options, sinks or {}, self._resumed["outputs"], self.fields.id is not None
-        )
+        has_ids = self.fields.id is not None or options.has_own_ids
+        self._outputs = Outputs(options, sinks or {}, self._resumed["outputs"], has_ids)
         self._start = time.perf_counter(), self.engine.events
 
     def __enter__(self) -> Self:
@@ -97,6 +96,10 @@ class Run:
     def note(self, *sentences: str) -> None:
         """Add to the summary's notes, unless they are there already."""
         self._notes |= dict.fromkeys(sentences)
+
+    def publish_files(self) -> None:
+        """Give the files their real names now, as otherwise a first snapshot or the end does."""
+        self._outputs.commit()
 
     def snapshot(self) -> dict[str, Tree]:
         """Make the files durable, and give the state to go with them. Write it before any step."""

@@ -13,7 +13,7 @@ _FEWEST_EVENTS, _MOST_EVENTS, _FASTEST_GROWTH = 64, 2**24, 16
 
 
 class Slicer:
-    """A source only knows places between batches, so this counts what is done of the current one."""
+    """A source only knows places between batches, so this counts how far into one a run is."""
 
     def __init__(self, seconds: float, done: Tree = None) -> None:
         self._seconds, self._size = seconds, 4 * _FEWEST_EVENTS

@@ -4,6 +4,8 @@ import contextlib
 import csv
 import io
 import json
+import multiprocessing
+import resource
 import sys
 from pathlib import Path
 from typing import NamedTuple
@@ -28,6 +30,23 @@ def cli(*arguments):
     out.seek(0)
     messages = [line for line in err.getvalue().splitlines(True) if "compiling" not in line]
     return Ran(status, out.read(), "".join(messages))
+
+
+def start(arguments, messages, largest_file=None):
+    """Run a command in a new process, which is forked so that it needs no time for imports."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["replay_helpers", "stream_clf.connectors.replay", "polars"])
+    child = context.Process(target=_run_child, args=(arguments, messages, largest_file))
+    child.start()
+    return child
+
+
+def _run_child(arguments, messages, largest_file):
+    if largest_file:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
+    ran = cli(*arguments)
+    Path(messages).write_text(ran.err)
+    sys.exit(ran.status)
 
 
 def untimed(summary):

@@ -1,0 +1,107 @@
+import json
+
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from replay_helpers import make_events, summary_of, untimed, write_csv
+from river import datasets, evaluate, linear_model, metrics, preprocessing
+
+import stream_clf
+from stream_clf.connectors import replay
+
+EVENTS = make_events(1500)
+OPTIONS = {"id": "id", "time": "time", "delay": "30s", "window": 500, "drop": "b"}
+
+
+@pytest.fixture
+def log(tmp_path):
+    return write_csv(tmp_path / "log.csv", EVENTS)
+
+
+def river_pipeline():
+    return preprocessing.StandardScaler() | linear_model.LogisticRegression()
+
+
+def test_keywords_are_the_commands_options(log):
+    flags = [word for name, value in OPTIONS.items() for word in (f"--{name}", value)]
+    result = replay(log, ["logistic", "perceptron"], **OPTIONS)
+    expected = summary_of("replay", log, "--model", "logistic", "--model", "perceptron", *flags)
+    assert untimed(json.dumps(result)) == expected
+    assert result.scores["perceptron"].accuracy == expected["models"][1]["accuracy"]
+    assert isinstance(result.trained["perceptron"], stream_clf.Perceptron)
+    assert "(majority)" in str(result)
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        list,
+        iter,
+        lambda events: [({k: v for k, v in e.items() if k != "label"}, e["label"]) for e in events],
+        pd.DataFrame,
+        lambda events: pd.DataFrame(events).assign(time=lambda f: pd.to_datetime(f.time, unit="s")),
+        pl.DataFrame,
+        pa.Table.from_pylist,
+    ],
+)
+def test_events_in_memory_give_what_their_file_gives(shape, log):
+    result = replay(shape(EVENTS), "logistic", **OPTIONS)
+    assert result.models == replay(log, "logistic", **OPTIONS).models
+
+
+@pytest.mark.parametrize("make", [river_pipeline, stream_clf.LogisticRegression])
+def test_a_river_data_set_scores_as_in_river(make):
+    model = make()
+    result = replay(datasets.Phishing(), model, delay=9)
+    cm = evaluate.progressive_val_score(
+        datasets.Phishing(), make(), metrics.Accuracy(), delay=10
+    ).cm
+    assert result.models[0].errors == 1250 - cm.total_true_positives
+    assert result.model is model
+    assert result.positive is True
+
+
+def test_models_may_be_named(log):
+    models = {"ours": "logistic", "theirs": river_pipeline()}
+    result = replay(datasets.Phishing(), models)
+    assert [model.name for model in result.models] == ["ours", "theirs"]
+
+
+def test_loading_a_river_model_takes_consent(tmp_path):
+    replay(datasets.Phishing().take(500), river_pipeline(), save=tmp_path / "m")
+    with pytest.raises(stream_clf.InputError, match="pickle"):
+        replay(datasets.Phishing(), load=tmp_path / "m")
+    result = replay(datasets.Phishing(), load=tmp_path / "m", allow_pickle=True)
+    assert result.model["StandardScaler"].counts["https"] == 1750
+
+
+def test_events_in_memory_resume_from_a_checkpoint(tmp_path):
+    events = make_events(10_000)
+    options = {"model": "logistic", "checkpoint": tmp_path, "checkpoint_every": 0, **OPTIONS}
+
+    def failing():
+        yield from events[:9000]
+        raise ConnectionError
+
+    with pytest.raises(ConnectionError):
+        replay(failing(), **options)
+    with pytest.raises(stream_clf.InputError, match="changed since the checkpoint"):
+        replay(events[1:], **options)
+    assert untimed(replay(events, **options)) == untimed(replay(events, "logistic", **OPTIONS))
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "message"),
+    [
+        (EVENTS, {"label_timout": "1h"}, "did you mean 'label_timeout'"),
+        (EVENTS, {"label": "lable"}, "did you mean 'label'"),
+        (EVENTS, {"model": stream_clf.Perceptron}, "is a class"),
+        (EVENTS, {"model": preprocessing.StandardScaler()}, "not a river classifier"),
+        (7, {}, "expected paths, a data frame or an iterable"),
+        ([1, 2], {}, "expected a mapping"),
+    ],
+)
+def test_mistakes_are_named(source, options, message):
+    with pytest.raises(stream_clf.StreamClfError, match=message):
+        replay(source, **options)
