@@ -1,7 +1,8 @@
 """Feeds a run the labels of a file in order of time, just ahead of the events."""
 
-import contextlib
 import dataclasses
+import itertools
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -14,45 +15,54 @@ from stream_clf.saved import Tree
 from .fields import Fields
 from .files.output_paths import is_stream
 from .files.reading import FileSource
+from .options import ReplayOptions
 from .run import Run
 
 _NO_EVENTS = Events.dense((), np.empty((0, 0)))
+_UNTIMED = "without --time no label is late: each is learned right after its event is predicted"
 
 
 class LabelLog:
     """A log that is in time order is streamed. Any other is sorted in memory, when first opened."""
 
-    def __init__(self, run: Run, path: Path, time: str | None, position: Tree) -> None:
-        self._run = run
+    def __init__(self, run: Run, options: ReplayOptions, position: Tree) -> None:
+        path, time = Path(options.labels or ""), options.labels_time or options.time
         fields = Fields(run.fields.label, run.fields.id, time, date_order=run.fields.date_order)
-        self.source = FileSource([path], fields, position=position)
+        self._run, self.position = run, position
         self._needs_sorting = position is None and not _is_in_time_order(path, fields)
+        self.source = FileSource([path], fields, position=position)
+        # Reading now shows a missing field or a changed log before anything is written.
+        self._next = self.source.read()
+
+    @property
+    def notes(self) -> list[str]:
+        if self._run.fields.time is None:
+            return [*self.source.notes, _UNTIMED]
+        return self.source.notes
 
     def feed(self, batch: Batch | None) -> None:
         """Give the run the labels that precede this batch's end or, without one, all the rest."""
-        if self._needs_sorting:
-            self._feed_sorted()
-        while batch is None or self._run.engine.wants_labels(batch):
-            if (labels := self.source.read()) is None:
-                return
-            self._run.add_labels(labels)
+        while self._next is not None and (batch is None or self._run.engine.wants_labels(batch)):
+            if self._needs_sorting:
+                self._next = _sorted(itertools.chain([self._next], self.source))
+            self._run.add_labels(self._next)
+            self.position = self.source.position()
+            self._next = self.source.read()
 
-    def _feed_sorted(self) -> None:
-        parts = [dataclasses.replace(b, events=_NO_EVENTS) for b in iter(self.source.read, None)]
-        labels = LateLabels.in_time_order(parts)
-        rejects = [reject for part in parts for reject in part.rejects]
-        self._run.add_labels(
-            Batch(_NO_EVENTS, labels.labels, None, labels.ids, labels.times, rejects)
-        )
-        self._needs_sorting = False
+
+def _sorted(batches: Iterable[Batch]) -> Batch:
+    parts = [dataclasses.replace(batch, events=_NO_EVENTS) for batch in batches]
+    labels = LateLabels.in_time_order(parts)
+    rejects = [reject for part in parts for reject in part.rejects]
+    return Batch(_NO_EVENTS, labels.labels, None, labels.ids, labels.times, rejects)
 
 
 def _is_in_time_order(path: Path, fields: Fields) -> bool:
     if fields.time is None or is_stream(path):
         return True
     latest = np.iinfo(np.int64).min
-    with contextlib.closing(FileSource([path], fields)) as source:
-        for batch in iter(source.read, None):
+    with FileSource([path], fields) as source:
+        for batch in source:
             if batch.times is not None and len(batch):
                 if (np.diff(batch.times) < 0).any() or batch.times[0] < latest:
                     return False

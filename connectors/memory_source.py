@@ -26,7 +26,8 @@ _CELLS_PER_BATCH = 2**19
 class MemorySource:
     """To resume, it reads the same data from its start and checks that nothing has changed."""
 
-    bytes_done, bytes_total = 0, None
+    bytes_done = 0
+    bytes_total: int | None = None
 
     def __init__(self, data: Any, fields: Fields, position: Tree, is_resumable: bool) -> None:
         frame = narwhals.from_native(data, eager_only=True, pass_through=True)

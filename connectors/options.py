@@ -169,3 +169,6 @@ class ReplayOptions(RunOptions):
 
     def has_late_labels(self) -> bool:
         return self.labels is not None
+
+    def command(self, paths: list[str]) -> list[str]:
+        return ["stream-clf", "replay", *paths, *self.arguments()]

@@ -2,26 +2,29 @@
 
 import contextlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
+from stream_clf.batch import Batch
 from stream_clf.errors import UsageError
 from stream_clf.saved import Tree
 
+from .fields import Fields
 from .files.checkpoint import Checkpoint, Schedule, locked
-from .files.output_paths import check_outputs
+from .files.output_paths import check_outputs, is_stream
 from .files.reading import FileSource
 from .label_log import LabelLog
 from .options import ReplayOptions
 from .result import Result
 from .run import Run, log_notes, logger
-from .slices import Slicer
+from .slices import Slicer, Source
 from .stopping import Stopped, StopSignals
 
 Progress = Callable[[int, float | None], None]
 """Is told the number of events so far and, if it is known, the share of the input."""
 
-_RESPONSE_SECONDS = 0.25
+_SLICE_SECONDS = 0.25
 
 
 def replay(source: Any, model: Any = None, **options: Any) -> Result:
@@ -39,10 +42,10 @@ def run_replay(source: Any, options: ReplayOptions, progress: Progress | None = 
     paths = _paths_of(source)
     inputs = [*paths, *([os.fspath(options.labels)] if options.labels else [])]
     if inputs.count("-") > 1:
-        raise UsageError("standard input, -, can be read only once")
+        raise UsageError("standard input can be read only once; name - once")
     check_outputs(options, inputs)
     with contextlib.ExitStack() as resources:
-        return _Replay(paths or source, bool(paths), options, resources).play(progress)
+        return _Replay(source, paths, options, resources).play(progress)
 
 
 def _paths_of(source: Any) -> list[str]:
@@ -54,69 +57,69 @@ def _paths_of(source: Any) -> list[str]:
 
 class _Replay:
     def __init__(
-        self, source: Any, is_files: bool, options: ReplayOptions, resources: contextlib.ExitStack
+        self, source: Any, paths: list[str], options: ReplayOptions, resources: contextlib.ExitStack
     ) -> None:
         self._checkpoint, resumed = None, None
         if options.checkpoint:
             resources.enter_context(locked(options.checkpoint))
             self._checkpoint = Checkpoint(options.checkpoint)
             resumed = self._checkpoint.read()
-        command = ["stream-clf", "replay", *source, *options.arguments()] if is_files else None
-        labels_are_text = is_files or options.labels is not None
-        self._run = run = resources.enter_context(
-            Run(options, resumed, command=command, labels_are_text=labels_are_text)
-        )
-        inputs = resumed["inputs"] if resumed else {}
-        self._source = _opened(source, is_files, options, run, inputs.get("events"))
-        resources.callback(self._source.close)
-        self._position = self._source.position()
-        self._labels = None
-        if options.labels:
-            time = options.labels_time or options.time
-            self._labels = LabelLog(run, options.labels, time, inputs.get("labels"))
+        command = options.command(paths) if paths else None
+        labels_are_text = bool(paths or options.labels)
+        run = Run(options, resumed, command=command, labels_are_text=labels_are_text)
+        self._run = resources.enter_context(run)
+        positions = resumed["inputs"] if resumed else {}
+        self._slices = _sliced(source, paths, options, run.fields, positions.get("events"))
+        resources.callback(self._slices.source.close)
+        self._labels = LabelLog(run, options, positions.get("labels")) if options.labels else None
+        if self._labels:
             resources.callback(self._labels.source.close)
-        seconds = min(options.checkpoint_every or _RESPONSE_SECONDS, _RESPONSE_SECONDS)
-        self._slicer = Slicer(seconds, inputs.get("sliced"))
-        self._schedule = Schedule(options.checkpoint_every)
-        if resumed:
-            logger.info(
-                "resuming from %s after %s events", options.checkpoint, f"{run.engine.events:,}"
-            )
+        self._schedule, self._has_news = Schedule(options.checkpoint_every), False
+        self._resumed_at = run.engine.events if resumed else None
 
     def play(self, progress: Progress | None) -> Result:
         with StopSignals() as stop:
-            while (batch := self._source.read(_RESPONSE_SECONDS)) is not None:
-                if self._labels:
-                    self._labels.feed(batch)
-                for part, is_last in self._slicer.slices(batch):
-                    self._run.step(part)
-                    if is_last and self._checkpoint:
-                        self._position = self._source.position()
-                    if progress:
-                        progress(self._run.engine.events, self._share_done())
-                    if stop.requested:
-                        raise self._stopped(stop.requested)
-                    if self._schedule.is_due():
-                        self._commit()
+            for batch, part in self._slices:
+                if part is not None:
+                    self._step(batch, part)
+                if progress:
+                    progress(self._run.engine.events, self._slices.share_done())
+                if stop.requested:
+                    raise self._stopped(stop.requested)
+                if self._has_news and self._schedule.is_due():
+                    self._commit()
+            self._tell_of_resuming()
             if self._labels:
                 self._labels.feed(None)
             self._commit()
             return self._run.finish()
 
-    def _share_done(self) -> float | None:
-        total = self._source.bytes_total
-        return self._source.bytes_done / total if total else None
+    def _step(self, batch: Batch, part: Batch) -> None:
+        self._tell_of_resuming()
+        if self._labels:
+            # For the whole batch, so that the order of rejects does not depend on the slices.
+            self._labels.feed(batch)
+        self._run.step(part)
+        self._has_news = True
+
+    def _tell_of_resuming(self) -> None:
+        """Only once the input has been found unchanged."""
+        if self._resumed_at is not None:
+            logger.info("resuming from the checkpoint, after %s events", f"{self._resumed_at:,}")
+            self._resumed_at = None
 
     def _commit(self) -> None:
-        self._run.note(*self._source.notes, *(self._labels.source.notes if self._labels else ()))
+        self._run.note(*self._slices.source.notes, *(self._labels.notes if self._labels else ()))
+        self._has_news = False
         with self._schedule.timing():
             if self._checkpoint:
-                labels = self._labels and self._labels.source.position()
-                inputs = {"events": self._position, "sliced": self._slicer.done(), "labels": labels}
+                labels = self._labels and self._labels.position
+                inputs = {"events": self._slices.position(), "labels": labels}
                 self._checkpoint.write(self._run.snapshot() | {"inputs": inputs})
 
     def _stopped(self, signal_number: int) -> Stopped:
-        self._commit()
+        if self._has_news:
+            self._commit()
         message = f"stopped after {self._run.engine.events:,} events"
         if self._checkpoint:
             message += "; the same command resumes"
@@ -125,9 +128,16 @@ class _Replay:
         return Stopped(signal_number, message, self._run.result())
 
 
-def _opened(source: Any, is_files: bool, options: ReplayOptions, run: Run, position: Tree) -> Any:
-    if is_files:
-        return FileSource(source, run.fields, options.format, position)
-    from .memory_source import MemorySource
+def _sliced(
+    source: Any, paths: list[str], options: ReplayOptions, fields: Fields, position: Tree
+) -> Slicer:
+    def open_at(place: Tree) -> Source:
+        if paths:
+            return FileSource(paths, fields, options.format, place)
+        from .memory_source import MemorySource
 
-    return MemorySource(source, run.fields, position, options.checkpoint is not None)
+        return MemorySource(source, fields, place, options.checkpoint is not None)
+
+    can_reread = not isinstance(source, Iterator) and not any(is_stream(Path(p)) for p in paths)
+    seconds = min(options.checkpoint_every or _SLICE_SECONDS, _SLICE_SECONDS)
+    return Slicer(open_at, position, seconds, can_reread)

@@ -1,8 +1,10 @@
-"""Cuts batches into slices of a steady duration, so that a slow model cannot hold up a stop."""
+"""Cuts a source's batches into slices of a steady duration, so that a slow model cannot hold up
+progress, a checkpoint or a stop."""
 
+import contextlib
 import time
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, Protocol
 
 from stream_clf.batch import Batch, Labels
 from stream_clf.evaluation.held import events_between
@@ -10,36 +12,98 @@ from stream_clf.features.texts import Texts
 from stream_clf.saved import Tree
 
 _FEWEST_EVENTS, _MOST_EVENTS, _FASTEST_GROWTH = 64, 2**24, 16
+_LONGEST_WAIT = 0.25
+
+
+class Source(Protocol):
+    notes: list[str]
+    bytes_total: int | None
+
+    @property
+    def bytes_done(self) -> int: ...
+
+    def read(self, timeout: float | None = None) -> Batch | None: ...
+
+    def position(self) -> Tree: ...
+
+    def close(self) -> None: ...
 
 
 class Slicer:
     """A source only knows places between batches, so this counts how far into one a run is."""
 
-    def __init__(self, seconds: float, done: Tree = None) -> None:
-        self._seconds, self._size = seconds, 4 * _FEWEST_EVENTS
-        self._events_done, self._rejects_done = done or (0, 0)
+    def __init__(
+        self, open_at: Callable[[Tree], Source], position: Tree, seconds: float, can_reread: bool
+    ) -> None:
+        self._before, self._after, self._events_done, self._rejects_done = position or (
+            None,
+            None,
+            0,
+            0,
+        )
+        self.source = open_at(self._before)
+        self._open_at, self._is_unchecked = open_at, can_reread and self._before != self._after
+        self._seconds, self._size, self._bytes_done = seconds, 4 * _FEWEST_EVENTS, 0
 
-    def done(self) -> tuple[int, int]:
-        """The events and rejects that were given out since the last whole batch."""
-        return self._events_done, self._rejects_done
+    def position(self) -> Tree:
+        """The places before and after the batch in hand, and how much of it was given out."""
+        return self._before, self._after, self._events_done, self._rejects_done
 
-    def slices(self, batch: Batch) -> Iterator[tuple[Batch, bool]]:
-        """Each slice that is still to do, and whether it ends the batch."""
-        is_last = False
-        while not is_last:
-            start = min(self._events_done, len(batch))
-            end = min(start + self._size, len(batch))
-            part, is_last = _between(batch, start, end), end == len(batch)
+    def share_done(self) -> float | None:
+        total = self.source.bytes_total
+        return self._bytes_done / total if total else None
+
+    def __iter__(self) -> Iterator[tuple[Batch, Batch | None]]:
+        """Each slice with its batch. While the source is idle, there is no slice."""
+        while True:
+            self._bytes_done = self.source.bytes_done
+            batch = self.source.read(_LONGEST_WAIT)
+            if batch is not None and not len(batch) and not batch.rejects:
+                yield batch, None
+                continue
+            self._check_unchanged()
+            self._after = self.source.position()
+            if batch is None:
+                self._before = self._after
+                return
+            yield from ((batch, part) for part in self._slices(batch))
+
+    def _check_unchanged(self) -> None:
+        """Have the source vouch for the batch that an earlier run did part of."""
+        if self._is_unchecked and self.source.position() != self._after:
+            with contextlib.closing(self._open_at(self._after)) as source:
+                source.read()
+        self._is_unchecked = False
+
+    def _slices(self, batch: Batch) -> Iterator[Batch]:
+        events, rejects = len(batch), len(batch.rejects)
+        bytes_before, bytes_each = (
+            self._bytes_done,
+            (self.source.bytes_done - self._bytes_done) / max(events, 1),
+        )
+        end = -1
+        while end < events:
+            start = min(self._events_done, events)
+            end = min(start + self._size, events)
+            part = _between(batch, start, end)
             part.rejects = batch.rejects[self._rejects_done :]
-            self._events_done = max(self._events_done, end) - is_last * len(batch)
-            rejects = len(batch.rejects)
-            self._rejects_done = max(self._rejects_done, rejects) - is_last * rejects
+            # What a resumed run has to pass over may reach into the next batch.
+            self._events_done = max(self._events_done, end)
+            self._rejects_done = max(self._rejects_done, rejects)
+            if end == events:
+                self._before = self._after
+                self._events_done -= events
+                self._rejects_done -= rejects
+            self._bytes_done = bytes_before + int(bytes_each * end)
             began = time.perf_counter()
-            yield part, is_last
-            if len(part):
-                fitting = int(len(part) * self._seconds / (time.perf_counter() - began))
-                largest = min(self._size * _FASTEST_GROWTH, _MOST_EVENTS)
-                self._size = max(min(fitting, largest), _FEWEST_EVENTS)
+            yield part
+            self._adapt(len(part), time.perf_counter() - began)
+
+    def _adapt(self, events: int, seconds: float) -> None:
+        if events:
+            fitting = int(events * self._seconds / seconds)
+            largest = min(self._size * _FASTEST_GROWTH, _MOST_EVENTS)
+            self._size = max(min(fitting, largest), _FEWEST_EVENTS)
 
 
 def _between(batch: Batch, start: int, end: int) -> Batch:

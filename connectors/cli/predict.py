@@ -1,5 +1,6 @@
 """`stream-clf predict`."""
 
+import dataclasses
 from typing import Any
 
 from ..options import ReplayOptions
@@ -20,6 +21,10 @@ _OPTIONS = (
 
 class PredictOptions(ReplayOptions):
     learns = False
+
+    def command(self, paths: list[str]) -> list[str]:
+        others = dataclasses.replace(self, load=None).arguments()
+        return ["stream-clf", "predict", str(self.load), *paths, *others]
 
 
 def add_arguments(parser: Parser) -> None:

@@ -32,16 +32,25 @@ class OutputFile:
                     self._hidden.chmod(self._target.stat().st_mode)
             else:
                 self._file = self._reopened(position)
-            self._file.truncate(self._file.seek(position[0] if position else 0))
+        self._file.seek(position[0] if position else 0)
+        self._is_cut = False
+
+    def _cut(self) -> None:
+        # Not on opening, since the run may yet be refused.
+        if not self._is_cut:
+            self._file.truncate()
+            self._is_cut = True
 
     def write(self, data: bytes | memoryview) -> None:
         with writing(self.path):
+            self._cut()
             self._file.write(data)
             self._file.flush()
 
     def commit(self) -> Position:
         """Make all that was written durable, under the file's real name."""
         with writing(self.path):
+            self._cut()
             os.fsync(self._file.fileno())
             if self._is_hidden:
                 self._hidden.replace(self._target)
@@ -50,6 +59,7 @@ class OutputFile:
         return _position(self._file, self._file.tell())
 
     def reader(self) -> BinaryIO:
+        self._cut()
         return (self._hidden if self._is_hidden else self._target).open("rb")
 
     def close(self) -> None:
