@@ -7,9 +7,13 @@ from .errors import InputError, StreamClfError, UsageError
 from .learners import LEARNERS
 
 if TYPE_CHECKING:
+    from .learners.linear_discriminant import LinearDiscriminant as LinearDiscriminant
     from .learners.linear_svm import LinearSVM as LinearSVM
     from .learners.logistic import LogisticRegression as LogisticRegression
+    from .learners.nearest_subspace import NearestSubspace as NearestSubspace
+    from .learners.newton import NewtonLogistic as NewtonLogistic
     from .learners.perceptron import Perceptron as Perceptron
+    from .learners.quadratic_discriminant import QuadraticDiscriminant as QuadraticDiscriminant
     from .learners.voted_perceptron import VotedPerceptron as VotedPerceptron
     from .loading import load as load
     from .merging import merge as merge

@@ -14,6 +14,10 @@ LEARNERS = {
     "voted-perceptron": ("voted_perceptron", "VotedPerceptron"),
     "logistic": ("logistic", "LogisticRegression"),
     "hinge": ("linear_svm", "LinearSVM"),
+    "lda": ("linear_discriminant", "LinearDiscriminant"),
+    "qda": ("quadratic_discriminant", "QuadraticDiscriminant"),
+    "newton": ("newton", "NewtonLogistic"),
+    "subspace": ("nearest_subspace", "NearestSubspace"),
 }
 DEFAULT = "logistic"
 

@@ -1,0 +1,301 @@
+"""Distances from class means under class covariances, for the learners built on moments."""
+
+import copy
+import math
+from collections.abc import Hashable
+from typing import Any, Self
+
+import numpy as np
+
+from ..compiled import FloatCube, FloatMatrix, Floats, compiled, kernel, scratch
+from ..compiled.lanes import WIDTH, lanes, multiply_add, spread, total
+from ..features.example import COORDINATES
+from ..features.featurizer import Featurizer
+from .capped import READ, CappedLearner, CappedRule
+from .matrices import RowSum, add, dot
+from .model import Model
+from .moments import AUTOMATIC, Moments, settle
+from .rule import CLASSES, Conversion, Merging, Verdict
+
+_CLASSES_AT_FULL_WIDTH = 64
+
+
+class GaussianRule(CappedRule):
+    """Learning only adds to the moments. Predicting first brings the scratch fields up to them.
+
+    It factors the settled scatter, then takes each waiting event in a rank-one step (Potter's).
+    Those are the same operations however often it is asked, so asking changes no result.
+    """
+
+    moments: Moments
+    sum: RowSum
+
+    # For each group V, where V Vᵀ is the inverse of scatter plus ridge. `x V` whitens `x`.
+    roots: FloatCube = scratch(CLASSES, READ, READ)
+    log_determinants: Floats = scratch(CLASSES)
+    white_means: FloatMatrix = scratch(CLASSES, READ)
+    log_weights: Floats = scratch(CLASSES)
+    log_peaks: Floats = scratch(CLASSES)  # the density at the mean
+    # What they were worked out from.
+    version: int = scratch()
+    applied: int = scratch()
+    width: int = scratch()
+    classes: int = scratch()
+    rank: int = scratch()
+    sizes: Floats = scratch(CLASSES)
+
+    raw: Floats = scratch(COORDINATES)
+    white: FloatMatrix = scratch(CLASSES, READ)  # the event, by group
+    work: Floats = scratch(READ)
+    parts: Floats = scratch(COORDINATES)
+
+    @compiled
+    def refresh(self, classes: int) -> None:
+        moments, width = self.moments, self.moments.settled_width
+        if not moments.pooled and classes > _CLASSES_AT_FULL_WIDTH:
+            affordable = int(self.max_width * math.sqrt(_CLASSES_AT_FULL_WIDTH / classes))
+            width = min(width, max(affordable // WIDTH, 1) * WIDTH)
+        more_means = moments.pooled and classes != self.classes
+        if moments.version != self.version or width != self.width or more_means:
+            self.version, self.width, self.classes = moments.version, width, classes
+            self.applied = self.rank = 0
+            for c in range(width):
+                self.rank += moments.ridges[c] > 0
+            for group in range(len(self.sizes)):
+                self.sizes[group] = 0.0
+        for group in range(1 if moments.pooled else classes):
+            if self.sizes[group] != moments.sizes[group]:
+                self._factor(group)
+                for i in range(self.applied):
+                    if moments.group_of(moments.labels[i]) == group:
+                        self._apply(i)
+        for i in range(self.applied, moments.waiting):
+            self._apply(i)
+        self.applied = moments.waiting
+
+    @compiled
+    def _members(self, group: int) -> tuple[int, int]:
+        return (0, self.classes) if self.moments.pooled else (group, group + 1)
+
+    @compiled
+    def _factor(self, group: int) -> None:
+        moments, root = self.moments, self.roots[group]
+        self.sizes[group] = moments.sizes[group]
+        moments.write_settled(group, root, self.width)
+        self.log_determinants[group] = self.sum.invert_root(root, self.width)
+        first, stop = self._members(group)
+        for k in range(first, stop):
+            self._choose_offsets(moments.centres[k])
+            self.sum.write_to(self.white_means[k], root, self.width)
+            self._take_logarithms(k)
+
+    @compiled
+    def _apply(self, i: int) -> None:
+        moments, width, step = self.moments, self.width, self.work
+        label, mass = moments.labels[i], moments.masses[i]
+        group = moments.group_of(label)
+        root = self.roots[group]
+        self.sum.choose(moments.steps[i], 0, width)
+        self.sum.write_to(step, root, width)
+        add(self.white_means[label], moments.gains[i], step, width)
+        growth = 1 + mass * dot(step, step, width)
+        factor = -mass / (growth + math.sqrt(growth))
+        for c in range(width):
+            if moments.ridges[c] > 0:
+                add(root[c], factor * dot(root[c], step, width), step, width)
+        first, stop = self._members(group)
+        for k in range(first, stop):
+            add(self.white_means[k], factor * dot(self.white_means[k], step, width), step, width)
+        if not moments.pooled:
+            self.log_determinants[group] += math.log(growth)
+        self._take_logarithms(label)
+
+    @compiled
+    def _take_logarithms(self, k: int) -> None:
+        self.log_weights[k] = math.log(self.moments.weights[k])
+        if not self.moments.pooled:
+            sharpness = self.rank * math.log(self.moments.divisor(k) / (2 * math.pi))
+            self.log_peaks[k] = (sharpness - self.log_determinants[k]) / 2
+
+    @compiled
+    def _choose_offsets(self, values: Floats) -> None:
+        for start in range(0, self.width, WIDTH):
+            self.work[lanes(start)] = values[lanes(start)] - self.moments.origin[lanes(start)]
+        self.sum.choose(self.work, 0, self.width)
+
+    @compiled
+    def whiten(self, features: Featurizer, verdict: Verdict) -> None:
+        """Fill in `white`, and score each class as one that has no events."""
+        self.refresh(verdict.classes)
+        features.projection.unscale(features.scaler, features.example, self.raw)
+        self._choose_offsets(self.raw)
+        for group in range(1 if self.moments.pooled else verdict.classes):
+            self.sum.write_to(self.white[group], self.roots[group], self.width)
+        for k in range(verdict.classes):
+            verdict.scores[k] = -math.inf if self.moments.total else 0.0
+
+    @compiled
+    def distance(self, k: int) -> float:
+        """After `whiten`, the squared Mahalanobis distance from a class with its own scatter."""
+        sums, white, mean = spread(0.0), self.white[k], self.white_means[k]
+        for start in range(0, self.width, WIDTH):
+            apart = white[lanes(start)] - mean[lanes(start)]
+            sums = multiply_add(apart, apart, sums)
+        return min(self.moments.divisor(k) * total(sums), 1e300)
+
+    @compiled
+    def explain_distances(
+        self, features: Featurizer, classes: int, mix: Floats, factor: float, shares: Floats
+    ) -> None:
+        """Share out the sum of `factor * mix * distance`."""
+        moments = self.moments
+        for c in range(len(self.parts)):
+            self.parts[c] = 0.0
+        for k in range(classes):
+            if mix[k] and moments.weights[k]:
+                for c in range(self.width):
+                    self.work[c] = self.white[k, c] - self.white_means[k, c]
+                for c in range(self.width):
+                    pull = moments.divisor(k) * dot(self.roots[k, c], self.work, self.width)
+                    self.parts[c] += factor * mix[k] * pull * (self.raw[c] - moments.means[k, c])
+        features.projection.share_out(features.example, self.parts, shares)
+
+    @compiled
+    def add_example(self, features: Featurizer, label: int, weight: float) -> None:
+        moments, projection, reach = self.moments, features.projection, self.reach(features)
+        projection.unscale(features.scaler, features.example, self.raw)
+        for c in range(moments.width, reach):
+            moments.is_token[c] = projection.rows[c] < 0
+        moments.width, forgot = reach, False
+        for c in range(reach):
+            if self.starts_afresh(features, c) or moments.events == 0:
+                moments.forget(c)
+                forgot = True
+        moments.add(self.raw, label, weight)
+        # Where features share coordinates or go unread, a prompt ridge would make nothing exact.
+        strictly = features.example.width <= min(reach, projection.own_width())
+        if forgot or moments.is_due(strictly):
+            moments.settle()
+
+    @compiled
+    def update(self, features: Featurizer, verdict: Verdict, label: int, weight: float) -> None:
+        self.add_example(features, label, weight)
+
+    def strengths(self, features: Featurizer, classes: int) -> Floats:
+        """The spread over classes of the scores' slopes, a unit either side of the overall mean."""
+        refresh(self, classes)
+        moments, width = self.moments, self.width
+        seen = np.flatnonzero(moments.weights)
+        means = moments.means[seen, :width]
+        overall = np.average(means, axis=0, weights=moments.weights[seen])
+        slopes, curvatures = np.zeros((2, len(seen), width))
+        for i, k in enumerate(seen.tolist()):
+            group = moments.group_of(k)
+            root, divisor = self.roots[group, :width, :width], moments.divisor(group)
+            slopes[i] = divisor * root @ ((means[i] - overall) @ root)
+            curvatures[i] = 0 if moments.pooled else divisor * (root**2).sum(axis=1) / 2
+        units = 1 / features.map_of(features.projection.rows[:width])[1]
+        return self.by_slot(features, units * (np.ptp(slopes, 0) + units * np.ptp(curvatures, 0)))
+
+    def convert(self, conversion: Conversion) -> None:
+        settle(self.moments)
+        self.moments.make_symmetric()
+        self.rearrange(READ, self.places[: self.room()])
+
+    def merge(self, merging: Merging[Self]) -> None:
+        features, base, rules = merging.features, merging.base, list(merging.parts)
+        signs = np.ones(len(rules))
+        if base is not None and self.moments.forgetting:
+            # What is being forgotten cannot be subtracted, so the parts are averaged.
+            signs = merging.shares
+        elif base is not None:
+            rules, signs = [*rules, base], np.append(signs, 1 - len(rules))
+        reach, rows = self.reach(features), features.projection.rows
+        eras = np.max([rule.eras for rule in rules], axis=0)
+        zero_is_odd = features.map_of(rows)[0] != 0
+        for rule in rules:
+            stale = (rule.places < 0) & zero_is_odd
+            if base is not None:
+                stale |= (eras > base.eras) & (rule.eras == base.eras)
+            rule.moments.width = reach
+            for c in np.flatnonzero(stale[:reach]).tolist():
+                rule.moments.forget(c)
+        self.moments.merge([rule.moments for rule in rules], signs)
+        self.moments.width, self.moments.is_token[:reach] = reach, rows[:reach] < 0
+        self.adopt(features)
+        settle(self.moments)
+
+
+@kernel
+def refresh(rule: GaussianRule, classes: int) -> None:
+    rule.refresh(max(classes, 2))
+
+
+class GaussianLearner(CappedLearner):
+    def _configure(self, model: Model) -> None:
+        super()._configure(model)
+        assert isinstance(model.rule, GaussianRule)
+        moments, settings = model.rule.moments, self._moment_settings()
+        changed = any(getattr(moments, name) != value for name, value in settings.items())
+        for name, value in settings.items():
+            setattr(moments, name, value)
+        if changed and moments.events:
+            settle(moments)
+
+    def _moment_settings(self) -> dict[str, Any]:
+        given = self._parameters()
+        shrinkage = AUTOMATIC if given.get("shrinkage") is None else given["shrinkage"]
+        return {"forgetting": float(given["forgetting"]), "shrinkage": float(shrinkage)}
+
+    @property
+    def _rule(self) -> GaussianRule:
+        assert isinstance(self._model.rule, GaussianRule)
+        return self._model.rule
+
+    def _named(self, values: Floats) -> dict[str, float]:
+        coordinates = self._model.features.named_coordinates()
+        return {name: float(values[c]) for name, c in coordinates.items()}
+
+    def _class_means(self) -> dict[Hashable, dict[str, float]]:
+        with self._lock:
+            means = zip(self._classes, self._rule.moments.means, strict=False)
+            return {label: self._named(row) for label, row in means}
+
+    def _covariances(self) -> list[dict[str, dict[str, float]]]:
+        with self._lock:
+            if not self._classes:
+                return []
+            moments = copy.deepcopy(self._rule.moments)
+            coordinates = self._model.features.named_coordinates()
+            settle(moments)
+            moments.make_symmetric()
+            tables = []
+            for group in range(1 if moments.pooled else len(self._classes)):
+                gaps = moments.total_gaps if moments.pooled else moments.gaps[group]
+                roots = np.sqrt(np.maximum(moments.weight_of(group) - gaps, 1e-300))
+                matrix = moments.scatter[group] / roots / roots[:, None]
+                tables.append(
+                    {
+                        name: {other: row[d] for other, d in coordinates.items()}
+                        for name, row in ((n, matrix[c].tolist()) for n, c in coordinates.items())
+                    }
+                )
+            return tables
+
+
+class Discriminant(GaussianLearner):
+    @property
+    def means(self) -> dict[Hashable, dict[str, float]]:
+        """For each class, the mean of each feature; of a category, how often it is there."""
+        return self._class_means()
+
+    @property
+    def priors(self) -> dict[Hashable, float]:
+        """Each class's share of the weight that is remembered."""
+        with self._lock:
+            moments = self._rule.moments
+            shares = moments.weights / (moments.total or 1)
+            return dict(zip(self._classes, shares.tolist(), strict=False))
+
+    def _learned(self) -> dict[str, Any]:
+        return {"priors": self.priors}

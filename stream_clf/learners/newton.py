@@ -1,0 +1,283 @@
+"""Logistic regression by an extended Kalman filter, the streaming form of Newton's method.
+
+See de Vilmarest and Wintenberger (2021). Here the step is implicit: gradient and curvature are
+taken where it ends, so that a confident mistake cannot overshoot.
+"""
+
+import math
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from ..compiled import FloatCube, FloatMatrix, Floats, array, compiled, scratch
+from ..compiled.lanes import WIDTH, padded
+from ..features.example import COORDINATES
+from ..features.featurizer import Featurizer
+from . import parameters
+from .capped import READ, WIDEST, CappedLearner, CappedRule
+from .linear import LinearLearner
+from .matrices import RowSum, add, dot
+from .rule import CLASSES, Conversion, Merging, Rule, Verdict
+
+_MOST_GAIN = 1e6
+_VALUES_THAT_FIX_A_SCALE = 256
+
+
+class NewtonRule(CappedRule):
+    """Place 0 is the intercept's, and place `c + 1` is coordinate `c`'s.
+
+    Each class's weights have a covariance. Two classes have opposite weights, and share the first.
+    """
+
+    spare: ClassVar[int] = WIDTH
+
+    prior_variance: float = 1.0
+    drift: float
+    least_debt: float = 0.01
+
+    size: int
+    classes: int
+    weights: FloatMatrix = array(CLASSES, READ)
+    covariances: FloatCube = array(CLASSES, READ, READ)
+    # The gradient that an unlikely class has been spared since its last step.
+    debts: Floats = array(CLASSES)
+    # The scaler's map that the weights are for.
+    centres: Floats = array(COORDINATES)
+    gains: Floats = array(COORDINATES, fill=1)
+
+    sum: RowSum
+    values: Floats = scratch(READ)
+    direction: Floats = scratch(READ)
+    parts: Floats = scratch(COORDINATES)
+
+    def __init__(self, max_width: int = WIDEST) -> None:
+        super().__init__(max_width=max_width, sum=RowSum())
+        self.resize(READ, self.room())
+
+    @compiled
+    def predict(self, features: Featurizer, verdict: Verdict) -> None:
+        reach = self.reach(features)
+        self.values[0] = 1.0
+        for c in range(reach):
+            self.values[c + 1] = features.example.vector[c]
+        for k in range(verdict.classes):
+            verdict.scores[k] = dot(self.weights[k], self.values, padded(reach + 1))
+        verdict.softmax(1.0)
+
+    @compiled
+    def update(self, features: Featurizer, verdict: Verdict, label: int, weight: float) -> None:
+        self._admit(self.reach(features) + 1, verdict.classes)
+        if self._follow_scaler(features):
+            self.predict(features, verdict)
+        self.sum.choose(self.values, 0, self.size)
+        if self.drift:
+            self._wander()
+        if self.classes == 2:
+            margin = verdict.scores[label] - verdict.scores[1 - label]
+            step = self._step(0, margin, weight, 2.0)
+            add(self.weights[label], step, self.direction, padded(self.size))
+            add(self.weights[1 - label], -step, self.direction, padded(self.size))
+            return
+        for k in range(self.classes):
+            chance, sign, times = verdict.probabilities[k], 1.0 if k == label else -1.0, 1.0
+            if k != label and chance < self.least_debt:
+                self.debts[k] += chance
+                if self.debts[k] < self.least_debt:
+                    continue
+                self.debts[k] -= self.least_debt
+                times = self.least_debt / chance
+            margin = sign * math.log(max(chance, 1e-300) / max(1 - chance, 1e-16))
+            step = self._step(k, margin, weight * times, 1.0)
+            add(self.weights[k], sign * step, self.direction, padded(self.size))
+
+    @compiled
+    def _step(self, k: int, margin: float, weight: float, movers: float) -> float:
+        """Narrow a covariance. Return how far along `direction` the weights are to move."""
+        width, direction, covariance = padded(self.size), self.direction, self.covariances[k]
+        self.sum.write_to(direction, covariance, width)
+        variance = movers * dot(direction, self.values, width)
+        if not 0 < variance < math.inf:
+            return 0.0
+        rise, miss = _implicit_step(margin, weight * variance)
+        # Rounding would leave a covariance that shrank by more than this indefinite.
+        gain = min(weight * variance * miss * (1 - miss), _MOST_GAIN)
+        factor = -movers * gain / (1 + gain) / variance
+        for i in range(self.size):
+            add(covariance[i], factor * direction[i], direction, width)
+        return float(rise / variance)
+
+    @compiled
+    def _matrices(self) -> int:
+        return self.classes if self.classes > 2 else 1
+
+    @compiled
+    def _admit(self, size: int, classes: int) -> None:
+        if size == self.size and classes == self.classes:
+            return
+        if self.classes == 2 and classes > 2:
+            for i in range(self.size):
+                for j in range(self.size):
+                    self.covariances[1, i, j] = self.covariances[0, i, j]
+        for k in range(classes):
+            for i in range(self.size if k < self.classes else 0, size):
+                self.covariances[k, i, i] = self.prior_variance
+        self.size, self.classes = size, classes
+
+    @compiled
+    def _wander(self) -> None:
+        for k in range(self._matrices()):
+            for i in range(self.size):
+                # The bound is for weights that no event tells anything about.
+                if self.covariances[k, i, i] < 100 * self.prior_variance:
+                    self.covariances[k, i, i] += self.drift
+
+    @compiled
+    def _follow_scaler(self, features: Featurizer) -> bool:
+        """Keep the same function of the raw values. Return whether any weight changed for it."""
+        scaler, changed = features.scaler, False
+        for c in range(self.size - 1):
+            if self.starts_afresh(features, c):
+                self._doubt(c + 1)
+            row = features.projection.rows[c]
+            if row < 0 or (scaler.centre[row], scaler.gain[row]) == (
+                self.centres[c],
+                self.gains[c],
+            ):
+                continue
+            # An early scale is a guess, which the prior should not be tied to.
+            if scaler.count[row] > _VALUES_THAT_FIX_A_SCALE:
+                shift = (scaler.centre[row] - self.centres[c]) * self.gains[c]
+                self._rescale(c + 1, self.gains[c] / scaler.gain[row], shift)
+                changed = True
+            self.centres[c], self.gains[c] = scaler.centre[row], scaler.gain[row]
+        return changed
+
+    @compiled
+    def _doubt(self, place: int) -> None:
+        for k in range(self._matrices()):
+            for i in range(self.size):
+                self.covariances[k, place, i] = self.covariances[k, i, place] = 0.0
+            self.covariances[k, place, place] = self.prior_variance
+
+    @compiled
+    def _rescale(self, place: int, factor: float, shift: float) -> None:
+        """Rewrite all for values at one place of which the old are `factor * new + shift`."""
+        for k in range(self.classes):
+            self.weights[k, 0] += shift * self.weights[k, place]
+            self.weights[k, place] *= factor
+        for k in range(self._matrices()):
+            covariance = self.covariances[k]
+            for i in range(self.size):
+                covariance[0, i] += shift * covariance[place, i]
+                covariance[place, i] *= factor
+            for i in range(self.size):
+                covariance[i, 0] += shift * covariance[i, place]
+                covariance[i, place] *= factor
+
+    @compiled
+    def explain(self, features: Featurizer, verdict: Verdict, mix: Floats, shares: Floats) -> None:
+        for c in range(len(self.parts)):
+            self.parts[c] = 0.0
+        for k in range(verdict.classes):
+            for c in range(self.reach(features) if mix[k] else 0):
+                self.parts[c] += mix[k] * self.weights[k, c + 1] * self.values[c + 1]
+        features.projection.share_out(features.example, self.parts, shares)
+
+    def slot_weights(self, features: Featurizer) -> FloatMatrix:
+        return self.by_slot(features, self.weights[:, 1 : self.size])
+
+    def strengths(self, features: Featurizer, classes: int) -> Floats:
+        spreads: Floats = np.ptp(self.slot_weights(features)[:classes], axis=0)
+        return spreads
+
+    def convert(self, conversion: Conversion) -> None:
+        if self.classes == 2:
+            self.covariances[1] = self.covariances[0]
+        read = self.room() - self.spare
+        places = np.where(self.places[:read] < 0, -1, self.places[:read] + 1)
+        self.rearrange(READ, np.concatenate([[0], places, np.full(self.spare - 1, -1)]))
+        change = np.eye(self.room())
+        change[0, 1 : read + 1] = conversion.coordinate_shifts[:read]
+        change[1 : read + 1, 1 : read + 1] *= conversion.coordinate_factors[:read]
+        self.weights[:] = self.weights @ change.T
+        self.covariances[:] = change @ self.covariances @ change.T
+
+    def merge(self, merging: Merging[Self]) -> None:
+        """Add up what each part has added to the precision, and weigh the weights by precision."""
+        features, base = merging.features, merging.base
+        self.size, self.classes = self.reach(features) + 1, max(merging.classes, 2)
+        size = self.size
+        self.covariances[:] = 0
+        for k in range(self._matrices()):
+            start = np.zeros(size) if base is None else base.weights[k, :size]
+            shared = np.eye(size) / self.prior_variance if base is None else base.precision(k, size)
+            gained, pull = np.zeros((size, size)), np.zeros(size)
+            for part, share in zip(merging.parts, merging.shares, strict=True):
+                # Under drift the shared past has faded, by an amount that is not known.
+                say, precision = share if self.drift else 1.0, part.precision(k, size)
+                gained += say * (precision - shared)
+                pull += say * precision @ (part.weights[k, :size] - start)
+            covariance = np.linalg.inv(shared + (gained if self.drift else _positive(gained)))
+            self.covariances[k, :size, :size] = (covariance + covariance.T) / 2
+            self.weights[k, :size] = start + covariance @ pull
+        if self.classes == 2:
+            self.weights[1] = -self.weights[0]
+        self.centres, self.gains = features.map_of(features.projection.rows)
+        self.adopt(features)
+
+    def precision(self, k: int, size: int) -> Any:
+        covariance = self.covariances[k, :size, :size]
+        return np.linalg.inv(
+            covariance + np.diag((covariance.diagonal() == 0) * self.prior_variance)
+        )
+
+
+def _positive(matrix: FloatMatrix) -> Any:
+    """The nearest matrix with no negative eigenvalue."""
+    values, vectors = np.linalg.eigh(matrix)
+    return vectors * np.maximum(values, 0) @ vectors.T
+
+
+@compiled
+def _implicit_step(margin: float, reach: float) -> tuple[float, float]:
+    """Solve `rise = reach * miss`, where `miss = 1 / (1 + exp(margin + rise))`."""
+    # From the curve's point of inflection, Newton's method cannot overshoot.
+    rise, miss = min(max(-margin, 0.0), reach), 0.0
+    for _ in range(50):
+        miss = 1 / (1 + math.exp(margin + rise))
+        change = (reach * miss - rise) / (1 + reach * miss * (1 - miss))
+        rise += change
+        if abs(change) < 1e-3:
+            return rise, miss * (1 - change * (1 - miss))
+    return rise, miss
+
+
+class NewtonLogistic(CappedLearner, LinearLearner):
+    """Logistic regression that takes a Newton step for each event, and so needs no learning rate.
+
+    Parameters
+    ----------
+    prior_variance
+        The variance of each scaled weight before any event; scikit-learn's `C`.
+    drift
+        The variance that each weight gains with each event. Above 0, the model follows change.
+    max_width
+        The most coordinates. Features beyond three quarters of them share the rest.
+    """
+
+    name = "newton"
+    _matrices_per_class = 1
+
+    prior_variance: float = parameters.between(1.0, 1e-12, 1e12, fixed=True)
+    drift: float = parameters.between(0.0, 0, 1)
+    max_width: int = parameters.whole(256, 8, WIDEST)
+
+    def _new_rule(self) -> Rule:
+        return NewtonRule(self.max_width)
+
+    def _raw_coefficients(self) -> tuple[FloatMatrix, Floats]:
+        with self._lock:
+            rule, features = self._model.rule, self._model.features
+            assert isinstance(rule, NewtonRule)
+            weights, (centres, gains) = rule.slot_weights(features), features.map_of(features.rows)
+            return weights * gains, rule.weights[:, 0] - weights @ (centres * gains)
