@@ -7,6 +7,8 @@ from .errors import InputError, StreamClfError, UsageError
 from .learners import LEARNERS
 
 if TYPE_CHECKING:
+    from .learners.kernel_perceptron import KernelPerceptron as KernelPerceptron
+    from .learners.kernel_svm import KernelSVM as KernelSVM
     from .learners.linear_discriminant import LinearDiscriminant as LinearDiscriminant
     from .learners.linear_svm import LinearSVM as LinearSVM
     from .learners.logistic import LogisticRegression as LogisticRegression

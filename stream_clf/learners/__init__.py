@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 LEARNERS = {
     "perceptron": ("perceptron", "Perceptron"),
     "voted-perceptron": ("voted_perceptron", "VotedPerceptron"),
+    "kernel-perceptron": ("kernel_perceptron", "KernelPerceptron"),
+    "kernel-svm": ("kernel_svm", "KernelSVM"),
     "logistic": ("logistic", "LogisticRegression"),
     "hinge": ("linear_svm", "LinearSVM"),
     "lda": ("linear_discriminant", "LinearDiscriminant"),

@@ -1,0 +1,46 @@
+"""A soft-margin support vector machine, learned online on a budget."""
+
+from . import parameters
+from .kernel_machine import KernelLearner, MarginRule
+from .rule import Rule
+
+_SETTLING = 0.002
+
+
+class KernelSVM(KernelLearner):
+    """Stores each event whose class does not lead by more than 1: Crammer and Singer's hinge loss.
+
+    The steps are those of Pegasos (Shalev-Shwartz et al., 2011), but start at `learning_rate`
+    and also shrink with the root of the number of stored events, so that `l2` needs no tuning.
+
+    Parameters
+    ----------
+    learning_rate
+        The coefficient of a first support vector.
+    l2
+        The penalty on the squared norm of the scores, for each event. More is a softer margin.
+    kernel
+        "rbf" is `exp(-gamma * |x - z| ** 2)`, "polynomial" is `(gamma * x . z + coef0) ** degree`,
+        and "linear" is that of degree 1.
+    gamma
+        If None, it follows the events' variance, and for "rbf" is learned for each feature.
+    degree, coef0
+        See `kernel`.
+    budget
+        The most support vectors kept.
+    maintenance
+        What becomes of the weakest vector when the budget is full: "merge" it with a neighbour
+        (kernels other than "rbf" project instead), "project" it onto the others, or "remove" it.
+    forgetting
+        How fast old support vectors fade.
+    max_width
+        The most coordinates that a vector has. Features beyond three quarters of it share the rest.
+    """
+
+    name = "kernel-svm"
+
+    learning_rate: float = parameters.between(1.0, 1e-12, 1e6)
+    l2: float = parameters.between(1e-6, 0, 1e6)
+
+    def _new_rule(self) -> Rule:
+        return MarginRule(self.budget, margin=1.0, settling=_SETTLING)

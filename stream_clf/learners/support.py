@@ -1,0 +1,330 @@
+"""Scores as sums of Gaussian kernels on a budget of support vectors, for any loss.
+
+The budget is kept by merging (Wang, Crammer and Vucetic, "Breaking the curse of kernelization",
+2012): the weakest vector and the partner that suits it best become one vector between them.
+"""
+
+import copy
+import math
+from typing import Any, Self
+
+import numpy as np
+
+from ..compiled import FloatMatrix, Floats, Ints, array, compiled, kernel, scratch
+from ..compiled.lanes import WIDTH, Lanes, lanes, maximum, minimum, padded, spread, total
+from ..features.example import COORDINATES, Example
+from ..features.featurizer import Featurizer
+from .metric import Metric
+from .rule import CLASSES, Conversion, Merging, Rule, Verdict
+from .vectors import combine, dot, fall, first_least, measure
+
+VECTORS = "support vectors"
+
+_TINY = 1e-300
+_PROBES = 64
+_REHEARSALS = 10
+_FIRST_PACE = 1.0
+_NOISE_POWER = 7
+
+
+class SupportRule(Rule):
+    """A subclass sets `steps` to the event's coefficient for each class, and calls `add`.
+
+    A score is the sum of coefficients times kernel values, over the stiffness. The stiffness
+    grows as the model learns (dual averaging), so that old and new events count alike.
+    """
+
+    budget: int
+    forgetting: float
+    learning_rate: float = 1.0
+    l2: float
+    settling: float
+    """How fast the stiffness grows with the squared steps."""
+
+    metric: Metric
+    size: int
+    learned: float
+    squared_steps: float
+    points: FloatMatrix = array(COORDINATES, VECTORS)
+    coefficients: FloatMatrix = array(CLASSES, VECTORS)
+    # Each vector's squared coefficients.
+    masses: Floats = array(VECTORS)
+
+    # What the kernel is a function of: the distances from the vector last compared.
+    sums: Floats = scratch(VECTORS)
+    values: Floats = scratch(VECTORS)
+    blend: Floats = scratch(VECTORS)
+    losses: Floats = scratch(VECTORS)
+    steps: Floats = scratch(CLASSES)
+    by_coordinate: Floats = scratch(COORDINATES)
+
+    def __init__(self, budget: int, **values: Any) -> None:
+        super().__init__(budget=budget, metric=Metric(), **values)
+        self.resize(VECTORS, padded(budget + 1))
+
+    @compiled
+    def stiffness(self) -> float:
+        settled = math.sqrt(1 + self.settling * self.squared_steps)
+        return settled / self.learning_rate + self.l2 * self.learned
+
+    @compiled
+    def kernel_of(self, sums: Lanes) -> Lanes:
+        return fall(sums)
+
+    @compiled
+    def term(self, stored: Lanes, value: float) -> Lanes:
+        """One coordinate's part in `sums`, before the metric weighs it."""
+        return (stored - value) * (stored - value)
+
+    @compiled
+    def add_up(self, query: Floats, width: int) -> None:
+        measure(self.points, self.size, query, self.metric.weights, width, self.sums)
+
+    @compiled
+    def compare(self, query: Floats, width: int) -> None:
+        self.add_up(query, width)
+        for start in range(0, self.size, WIDTH):
+            self.values[lanes(start)] = self.kernel_of(self.sums[lanes(start)])
+
+    @compiled
+    def score(self, example: Example, verdict: Verdict) -> None:
+        self.metric.refresh(example.width)
+        self.compare(example.vector, example.width)
+        unit = 1 / self.stiffness()
+        for k in range(verdict.classes):
+            verdict.scores[k] = unit * dot(self.coefficients[k], self.values, self.size)
+
+    @compiled
+    def tune_metric(self, example: Example, verdict: Verdict, label: int, weight: float) -> None:
+        """Step the metric down the log loss of the verdict."""
+        factor = min(weight, 1.0) / self.stiffness()
+        for k in range(verdict.classes):
+            self.steps[k] = factor * ((k == label) - verdict.probabilities[k])
+        combine(self.coefficients, self.size, self.steps, verdict.classes, self.blend)
+        for start in range(0, self.size, WIDTH):
+            self.blend[lanes(start)] *= self.values[lanes(start)]
+        self.metric.learn(example, self.points, self.size, self.blend)
+
+    @compiled
+    def age(self, example: Example, classes: int, weight: float) -> None:
+        """Count a lesson, whether or not it becomes a support vector."""
+        self.metric.observe(example)
+        kept = 1 - self.forgetting
+        self.learned = kept * self.learned + weight
+        self.squared_steps *= kept
+        for start in range(0, self.size if self.forgetting else 0, WIDTH):
+            self.masses[lanes(start)] *= kept * kept
+            for k in range(classes):
+                self.coefficients[k][lanes(start)] *= kept
+
+    @compiled
+    def add(self, example: Example, classes: int) -> None:
+        """Store the example that was just scored."""
+        new, mass = self.size, 0.0
+        for j in range(example.width):
+            self.points[j, new] = example.vector[j]
+        for k in range(classes):
+            self.coefficients[k, new] = self.steps[k]
+            mass += self.steps[k] * self.steps[k]
+        # Of equally weak vectors, the oldest goes first.
+        self.masses[new] = mass * (1 + 1e-9 * math.log1p(self.learned))
+        self.squared_steps += min(mass, 4.0)
+        self.size += 1
+        if self.size > self.budget:
+            self.shrink(example.width, classes, new)
+
+    @compiled
+    def shrink(self, width: int, classes: int, compared: int) -> None:
+        """Do without one vector. `compared` is the one that `sums` and `values` are of, or -1."""
+        weakest = first_least(self.masses, self.size)
+        self.take_out(weakest, width, classes)
+        if weakest != compared:
+            self.compare(self.by_coordinate, width)
+        self.make_up_for(width, classes)
+
+    @compiled
+    def take_out(self, vector: int, width: int, classes: int) -> None:
+        """Move a vector to `by_coordinate` and `steps`; the last one takes its place."""
+        last = self.size = self.size - 1
+        for j in range(width):
+            self.by_coordinate[j] = self.points[j, vector]
+            self.points[j, vector] = self.points[j, last]
+        for k in range(classes):
+            self.steps[k] = self.coefficients[k, vector]
+            self.coefficients[k, vector] = self.coefficients[k, last]
+            self.coefficients[k, last] = 0.0
+        self.masses[vector], self.masses[last] = self.masses[last], self.masses[vector]
+
+    @compiled
+    def make_up_for(self, width: int, classes: int) -> None:
+        self.merge_into_partner(width, classes)
+
+    @compiled
+    def merge_into_partner(self, width: int, classes: int) -> None:
+        """Find the merge that loses least of the scores, by their norm in the kernel's space."""
+        mass = self.masses[self.size]
+        combine(self.coefficients, self.size, self.steps, classes, self.blend)
+        for start in range(0, self.size, WIDTH):
+            at = lanes(start)
+            value, overlap, other = self.values[at], self.blend[at], self.masses[at]
+            # How far the partner moves: one mean-shift step stands in for a line search.
+            drawn = value * (value * mass + overlap)
+            shift = minimum(maximum(drawn / (drawn + value * overlap + other + _TINY), 0.0), 1.0)
+            ours = fall(self.sums[at] * (1 - shift) * (1 - shift))
+            theirs = fall(self.sums[at] * shift * shift)
+            self.losses[at] = (
+                mass * (1 - ours * ours)
+                + other * (1 - theirs * theirs)
+                + 2 * overlap * (value - ours * theirs)
+            )
+            self.blend[at] = shift
+        partner = first_least(self.losses, self.size)
+        shift, distance = self.blend[partner], self.sums[partner]
+        for j in range(width):
+            self.points[j, partner] += shift * (self.by_coordinate[j] - self.points[j, partner])
+        kept = math.exp(-distance * shift * shift)
+        self.absorb(partner, classes, kept, math.exp(-distance * (1 - shift) * (1 - shift)))
+
+    @compiled
+    def absorb(self, vector: int, classes: int, kept: float, share: float) -> None:
+        mass = 0.0
+        for k in range(classes):
+            coefficient = kept * self.coefficients[k, vector] + share * self.steps[k]
+            self.coefficients[k, vector] = coefficient
+            mass += coefficient * coefficient
+        self.masses[vector] = mass
+
+    @compiled
+    def explain(self, features: Featurizer, verdict: Verdict, mix: Floats, shares: Floats) -> None:
+        """A feature's part is what the scores would lose without it."""
+        example, unit = features.example, 1 / self.stiffness()
+        combine(self.coefficients, self.size, mix, verdict.classes, self.blend)
+        for j in range(example.width):
+            row, value, lost = self.points[j], example.vector[j], spread(0.0)
+            for start in range(0, self.size if value else 0, WIDTH):
+                at = lanes(start)
+                change = self.term(row[at], 0.0) - self.term(row[at], value)
+                without = self.kernel_of(self.sums[at] + self.metric.weights[j] * change)
+                lost += self.blend[at] * (self.values[at] - without)
+            self.by_coordinate[j] = unit * total(lost)
+        features.projection.share_out(example, self.by_coordinate, shares)
+
+    def vectors(self) -> tuple[FloatMatrix, FloatMatrix]:
+        """The vectors as `[vector, coordinate]`, and their `[vector, class]` weights in scores."""
+        return self.points.T[: self.size], self.coefficients.T[: self.size] / self.stiffness()
+
+    def sums_between(self, first: FloatMatrix, second: FloatMatrix) -> FloatMatrix:
+        weights = self.metric.weights
+        squares = (first**2 @ weights)[:, None] + second**2 @ weights
+        distances: FloatMatrix = np.maximum(squares - 2 * (first * weights) @ second.T, 0)
+        return distances
+
+    def strengths(self, features: Featurizer, classes: int) -> Floats:
+        """How far the scores move apart over one unit of a feature, around some of the vectors."""
+        self.metric.refresh(len(self.points))
+        points, coefficients = self.vectors()
+        probes = points[:: self.size // _PROBES + 1]
+        moves = np.zeros(len(self.points) + 1)
+        for probe, sums in zip(probes, self.sums_between(probes, points), strict=True):
+            terms = [self.term(points, probe + step) for step in (-0.5, 0.0, 0.5)]
+            below, above = (
+                self.kernel_of(sums[:, None] + self.metric.weights * (terms[i] - terms[1]))
+                for i in (0, 2)
+            )
+            moves[:-1] += np.ptp(coefficients[:, :classes].T @ (above - below), axis=0)
+        strengths: Floats = moves[features.projection.coordinates] / max(len(probes), 1)
+        return strengths
+
+    def convert(self, conversion: Conversion) -> None:
+        factors, shifts = conversion.coordinate_factors, conversion.coordinate_shifts
+        self.points[:] = (self.points - shifts[:, None]) / factors[:, None]
+
+    def merge(self, merging: Merging[Self]) -> None:
+        """Pool the vectors of the parts' mean, cut them to the budget, then rehearse them."""
+        self.metric.merge(merging.of(lambda rule: rule.metric))
+        tally = merging.mean if self.forgetting else merging.total
+        self.learned = tally(lambda rule: rule.learned)
+        self.squared_steps = tally(lambda rule: rule.squared_steps)
+        parts = [part.vectors() for part in merging.parts]
+        factors = merging.shares * self.stiffness()
+        parts = [(points, f * weights) for f, (points, weights) in zip(factors, parts, strict=True)]
+        self._hold(*map(np.concatenate, zip(*parts, strict=True)))
+        if self.size > self.budget:
+            _shrink_to_budget(self, len(self.points), len(self.coefficients))
+            self._project(parts)
+        self._rehearse(merging)
+
+    def _rehearse(self, merging: Merging[Self]) -> None:
+        """Learn the parts' vectors as events, as a cascade of SVMs does.
+
+        A mean has only the detail that each part had data for. Vectors that their own part still
+        gets wrong are noise: they are left out, and the more there are the gentler the rest count.
+        """
+        points, labels, weights = map(
+            np.concatenate, zip(*(part._as_events() for part in merging.parts), strict=True)
+        )
+        news = 1 - merging.base.squared_steps / (self.squared_steps + _TINY) if merging.base else 1
+        sound = np.flatnonzero(weights > 0)
+        weights *= max(news, 0) * (len(sound) / max(len(weights), 1)) ** _NOISE_POWER
+        pupil = self._pupil()
+        verdict = Verdict(classes=max(merging.classes, 2))
+        verdict.resize(CLASSES, len(self.coefficients))
+        shuffle = np.random.default_rng(0).permutation
+        for pace in np.linspace(_FIRST_PACE, 0, _REHEARSALS, endpoint=False):
+            order = shuffle(sound)
+            lessons = points[order], labels[order], pace * weights[order]
+            _learn_points(pupil, merging.features, verdict, *lessons)
+        self._hold(pupil.vectors()[0], pupil.vectors()[1] * self.stiffness())
+        self.metric.overall, self.metric.relevances = pupil.metric.overall, pupil.metric.relevances
+
+    def _as_events(self) -> tuple[FloatMatrix, Ints, Floats]:
+        points, coefficients = self.vectors()
+        self.metric.refresh(len(self.points))
+        scores = self.kernel_of(self.sums_between(points, points)) @ coefficients
+        labels = coefficients.argmax(axis=1)
+        weights = np.minimum(coefficients.max(axis=1) * self.stiffness(), 1)
+        return points, labels, weights * (scores.argmax(axis=1) == labels)
+
+    def _pupil(self) -> Self:
+        """A copy whose steps keep the size of a first one."""
+        pupil = copy.deepcopy(self)
+        pupil.settling = pupil.l2 = pupil.forgetting = 0.0
+        pupil._hold(self.vectors()[0], self.vectors()[1] * pupil.stiffness())
+        return pupil
+
+    def _hold(self, points: FloatMatrix, coefficients: FloatMatrix) -> None:
+        self.size = size = len(points)
+        self.resize(VECTORS, 0)
+        self.resize(VECTORS, padded(max(size, self.budget) + 1))
+        self.points[:, :size], self.coefficients[:, :size] = points.T, coefficients.T
+        self.masses[:size] = (coefficients**2).sum(axis=1)
+
+    def _project(self, parts: list[tuple[FloatMatrix, FloatMatrix]]) -> None:
+        """Correct the coefficients, so that the scores are as near the parts' as they can be."""
+        kept, coefficients = self.points.T[: self.size], self.coefficients.T[: self.size]
+        gram = self.kernel_of(self.sums_between(kept, kept))
+        wanted = sum(self.kernel_of(self.sums_between(kept, p)) @ weights for p, weights in parts)
+        ridge = (1e-2 * gram.diagonal().mean() + _TINY) * np.eye(self.size)
+        self._hold(kept, coefficients + np.linalg.solve(gram + ridge, wanted - gram @ coefficients))
+
+
+@kernel
+def _shrink_to_budget(rule: SupportRule, width: int, classes: int) -> None:
+    while rule.size > rule.budget:
+        rule.shrink(width, classes, -1)
+
+
+@kernel
+def _learn_points(
+    rule: SupportRule,
+    features: Featurizer,
+    verdict: Verdict,
+    points: FloatMatrix,
+    labels: Ints,
+    weights: Floats,
+) -> None:
+    for i in range(len(points)):
+        for j in range(points.shape[1]):
+            features.example.vector[j] = points[i, j]
+        rule.predict(features, verdict)
+        rule.update(features, verdict, labels[i], weights[i])
