@@ -67,6 +67,10 @@ class Outputs:
         for file in self._files.values():
             file.flush()
 
+    def publish(self) -> None:
+        for file in self._files.values():
+            file.publish()
+
     def finish(self) -> None:
         for file in self._files.values():
             file.finish()

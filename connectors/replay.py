@@ -116,6 +116,7 @@ class _Replay:
                 labels = self._labels and self._labels.position
                 inputs = {"events": self._slices.position(), "labels": labels}
                 self._checkpoint.write(self._run.snapshot() | {"inputs": inputs})
+                self._run.publish_files()
 
     def _stopped(self, signal_number: int) -> Stopped:
         if self._has_news:

@@ -98,8 +98,8 @@ class Run:
         self._notes |= dict.fromkeys(sentences)
 
     def publish_files(self) -> None:
-        """Give the files their real names now, as otherwise a first snapshot or the end does."""
-        self._outputs.commit()
+        """Let the files replace any earlier ones now, and not only at the end."""
+        self._outputs.publish()
 
     def snapshot(self) -> dict[str, Tree]:
         """Make the files durable, and give the state to go with them. Write it before any step."""

@@ -9,19 +9,19 @@ from .tables import Column, table, wrapped
 Summary = Mapping[str, Any]
 
 _BARS = "▁▂▃▄▅▆▇█"
-_SHORTEST_TREND, _LONGEST_TREND = 10, 40
+_SHORTEST_TREND, _LONGEST_TREND = 8, 40
 _LEAST_TREND_RANGE = 0.05
 _MOST_LISTED = 6
 # By key: the heading, and how soon the column gives way on a narrow terminal.
 _TWO_CLASSES = {
     "accuracy": ("accuracy", 0),
-    "balanced_accuracy": ("balanced", 4),
-    "kappa": ("kappa", 1),
-    "precision": ("precision", 3),
-    "recall": ("recall", 3),
-    "f1": ("F1", 2),
-    "log_loss": ("log loss", 1),
-    "roc_auc": ("ROC AUC", 0),
+    "balanced_accuracy": ("balanced", 6),
+    "kappa": ("kappa", 5),
+    "precision": ("precision", 2),
+    "recall": ("recall", 2),
+    "f1": ("F1", 4),
+    "log_loss": ("log loss", 3),
+    "roc_auc": ("ROC AUC", 1),
     "average_precision": ("avg prec", 0),
 }
 _MANY_CLASSES = {
@@ -90,7 +90,7 @@ def _trend_metric(summary: Summary) -> str:
 def _figure(key: str, value: float | None) -> str:
     if value is None:
         return "-"
-    return f"{value:.2%}" if key.endswith("accuracy") else f"{value:.3f}"
+    return f"{value:.2%}" if key.endswith("accuracy") else f"{value:z.3f}"
 
 
 def _sparklines(series: list[Sequence[float | None]], length: int) -> list[str]:

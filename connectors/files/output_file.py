@@ -19,27 +19,15 @@ _DIGESTED_BYTES = 4096
 
 
 class OutputFile:
-    """Grows under a hidden name until the first commit, so a failure spares an earlier file."""
+    """Grows under a hidden name until it is published, so a failure spares an earlier file."""
 
     def __init__(self, path: Path, position: Position | None = None) -> None:
         self.path, self._target = path, path.resolve()
         self._hidden = self._target.with_name(f".{self._target.name}.partial")
-        self._is_hidden = position is None
+        self._is_cut, self._is_needed = False, position is not None
         with writing(path):
-            if position is None:
-                self._file = self._locked(self._hidden, os.O_CREAT | os.O_NOFOLLOW)
-                with contextlib.suppress(FileNotFoundError):
-                    self._hidden.chmod(self._target.stat().st_mode)
-            else:
-                self._file = self._reopened(position)
+            self._place, self._file = self._reopened(position) if position else self._created()
         self._file.seek(position[0] if position else 0)
-        self._is_cut = False
-
-    def _cut(self) -> None:
-        # Not on opening, since the run may yet be refused.
-        if not self._is_cut:
-            self._file.truncate()
-            self._is_cut = True
 
     def write(self, data: bytes | memoryview) -> None:
         with writing(self.path):
@@ -48,43 +36,63 @@ class OutputFile:
             self._file.flush()
 
     def commit(self) -> Position:
-        """Make all that was written durable, under the file's real name."""
+        """Make all that was written durable. From now on, the file outlasts a failure."""
         with writing(self.path):
             self._cut()
             os.fsync(self._file.fileno())
-            if self._is_hidden:
-                self._hidden.replace(self._target)
-                self._is_hidden = False
+            if not self._is_needed:
                 _sync_folder(self._target.parent)
+        self._is_needed = True
         return _position(self._file, self._file.tell())
+
+    def publish(self) -> None:
+        """Take the real name."""
+        with writing(self.path):
+            self._cut()
+            if self._place != self._target:
+                self.commit()
+                self._place = self._hidden.replace(self._target)
+                _sync_folder(self._target.parent)
 
     def reader(self) -> BinaryIO:
         self._cut()
-        return (self._hidden if self._is_hidden else self._target).open("rb")
+        return self._place.open("rb")
 
     def close(self) -> None:
-        if self._is_hidden:
+        if not self._is_needed:
             self._hidden.unlink(missing_ok=True)
         with contextlib.suppress(OSError):  # only a write that already failed is left to flush
             self._file.close()
 
-    def _locked(self, path: Path, flags: int = 0) -> BinaryIO:
-        file = os.fdopen(os.open(path, os.O_RDWR | flags, 0o666), "r+b")
-        if not try_lock(file.fileno()):
-            file.close()
-            raise StreamClfError(f"another run is writing {self.path}; choose another name")
-        return file
+    def _cut(self) -> None:
+        # Not on opening, since the run may yet be refused.
+        if not self._is_cut:
+            self._file.truncate()
+            self._is_cut = True
 
-    def _reopened(self, position: Position) -> BinaryIO:
-        if self._target.is_file():
-            file = self._locked(self._target)
+    def _created(self) -> tuple[Path, BinaryIO]:
+        file = self._locked(self._hidden, os.O_CREAT)
+        with contextlib.suppress(FileNotFoundError):
+            self._hidden.chmod(self._target.stat().st_mode)
+        return self._hidden, file
+
+    def _reopened(self, position: Position) -> tuple[Path, BinaryIO]:
+        for place in filter(Path.is_file, (self._hidden, self._target)):
+            file = self._locked(place)
             if _position(file, position[0]) == position:
-                return file
+                return place, file
             file.close()
         raise InputError(
             f"{self.path} is not as the checkpoint left it; "
             "put it back, or delete the checkpoint to start again"
         )
+
+    def _locked(self, path: Path, flags: int = 0) -> BinaryIO:
+        file = os.fdopen(os.open(path, os.O_RDWR | os.O_NOFOLLOW | flags, 0o666), "r+b")
+        if not try_lock(file.fileno()):
+            file.close()
+            raise StreamClfError(f"another run is writing {self.path}; choose another name")
+        return file
 
 
 class OutputStream:
@@ -101,6 +109,9 @@ class OutputStream:
             self._file.flush()
 
     def commit(self) -> None:
+        pass
+
+    def publish(self) -> None:
         pass
 
     def close(self) -> None:

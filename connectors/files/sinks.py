@@ -56,8 +56,12 @@ class FileSink:
         self.flush()
         return self._file.commit()
 
+    def publish(self) -> None:
+        self.flush()
+        self._file.publish()
+
     def finish(self) -> None:
-        self.commit()
+        self.publish()
 
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
@@ -93,6 +97,9 @@ class ParquetSink(FileSink):
 
     def commit(self) -> Tree:
         return None if self._file.path == self._path else super().commit()
+
+    def publish(self) -> None:
+        pass
 
     def finish(self) -> None:
         from polars.io.plugins import register_io_source

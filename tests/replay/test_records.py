@@ -102,6 +102,7 @@ def test_a_changed_output_is_not_resumed(tmp_path):
     sink = open_sink(path, {"n": int})
     sink.write(numbers(1))
     position = sink.commit()
+    sink.publish()
     sink.close()
     path.write_text("n\n2\n3\n")
     with pytest.raises(InputError, match="not as the checkpoint left it"):
