@@ -17,12 +17,16 @@ if TYPE_CHECKING:
     from .learners.perceptron import Perceptron as Perceptron
     from .learners.quadratic_discriminant import QuadraticDiscriminant as QuadraticDiscriminant
     from .learners.voted_perceptron import VotedPerceptron as VotedPerceptron
+    from .live import LiveClassifier as LiveClassifier
     from .loading import load as load
     from .merging import merge as merge
+    from .multilabel import MultiLabelClassifier as MultiLabelClassifier
 
 # Each name's module, imported on first use so that `--help` stays quick.
 _MODULES = {
     **{class_name: f"learners.{module}" for module, class_name in LEARNERS.values()},
+    "LiveClassifier": "live",
+    "MultiLabelClassifier": "multilabel",
     "load": "loading",
     "merge": "merging",
 }

@@ -4,84 +4,87 @@ Replay and Kafka differ only in where batches come from and where outcomes go. N
 on how events and labels are cut into batches.
 """
 
+import functools
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from .batch import NONE, Batch, Forecast, Labels, Lessons
-from .compiled import Floats, Ints
-from .errors import UsageError
+from .batch import NONE, Batch, Labels, Lessons
+from .compiled import Ints
+from .errors import InputError, UsageError
 from .evaluation.baselines import Baselines
 from .evaluation.classes import Classes
 from .evaluation.clock import END_OF_TIME, NO_TIME, Clock
 from .evaluation.contestant import Contestant
-from .evaluation.held import concatenated, events_between
+from .evaluation.field_health import FieldHealth
+from .evaluation.held import concatenated
 from .evaluation.id_ring import id_keys
 from .evaluation.join import Join
+from .evaluation.label_scoreboard import LabelScoreboard
+from .evaluation.label_sets import MAX_LABEL_SETS
 from .evaluation.late_labels import LateLabels
 from .evaluation.notes import notes_on
-from .evaluation.river_model import restore_model, runnable, unwrapped
-from .evaluation.schedule import Arrivals, Course, Delay, Immediate
+from .evaluation.outcome import Outcome
+from .evaluation.river_model import is_multilabel, restore_model, runnable, unwrapped
+from .evaluation.schedule import Arrivals, Course, Delay, Immediate, staged
 from .evaluation.scoreboard import Predicted, Scoreboard
 from .evaluation.settings import Settings
-from .evaluation.summary import Totals
+from .evaluation.summary import Totals, added
 from .evaluation.windows import Windows
 from .features.events import Events
-from .features.texts import Texts
+from .multilabel import MultiLabelClassifier
 from .saved import Tree
 
 __all__ = ["Engine", "LateLabels", "Outcome", "Settings", "Windows", "merged_summary"]
 
 
-@dataclass
-class Outcome:
-    """What one step gave. Nothing in it changes later."""
-
-    first: int
-    """The number of the batch's first event, counted from 0."""
-    ids: Texts | None
-    forecasts: dict[str, Forecast]
-    """By model, for each event of the batch, after any threshold or alert rate."""
-    windows: Windows
-
-    def __len__(self) -> int:
-        return len(next(iter(self.forecasts.values())).predicted)
-
-    def predictions(self, model: str) -> Labels:
-        forecast = self.forecasts[model]
-        return Labels(forecast.predicted, forecast.classes)
-
-    def probability(self, model: str) -> Floats:
-        """The probability of each prediction; NaN where there is none."""
-        _, predicted, probabilities, _ = self.forecasts[model]
-        if not probabilities.size:
-            return np.full(len(predicted), np.nan)
-        return np.where(predicted == NONE, np.nan, probabilities[np.arange(len(self)), predicted])
-
-
 class Engine:
     """Evaluates and teaches models, which are our learners or any river classifiers.
 
+    If the labels are tuples, the stream is multi-label and each model is cloned for each label.
     It may keep a batch's arrays while events wait, so they must not be written to afterwards.
     """
 
     def __init__(self, models: Mapping[str, Any], settings: Settings | None = None) -> None:
         self._set_up(models, settings or Settings(), Classes())
 
-    def _set_up(self, models: Mapping[str, Any], settings: Settings, classes: Classes) -> None:
+    def _set_up(
+        self, models: Mapping[str, Any], settings: Settings, classes: Classes, labels: Any = ()
+    ) -> None:
         if not models:
             raise UsageError("give at least one model")
         self.settings, self._classes = settings, classes
-        self._contestants = {n: Contestant(m, settings, classes) for n, m in models.items()}
-        self._board = Scoreboard(list(models), settings, classes)
+        self._enter(models, Classes(labels))
+        self.field_health = FieldHealth()
         self._baselines, self._clock = Baselines(), Clock()
         self._counts: Counter[str] = Counter()
         unlabelled = settings.unlabelled
         self._assumed = NONE if unlabelled is None else classes.codes([unlabelled])[0]
         self._schedule = self._new_schedule()
+
+    def _enter(self, models: Mapping[str, Any], labels: Classes) -> None:
+        settings, names = self.settings, list(models)
+        if not any(map(is_multilabel, models.values())):
+            self._board = Scoreboard(names, settings, self._classes)
+        elif settings.positive is not None or settings.alert_rate:
+            raise UsageError("--positive and --alert-rate are for one label; try --threshold")
+        else:
+            models = {name: _for_each_label(model) for name, model in models.items()}
+            self._board = LabelScoreboard(names, settings, labels, self._classes)
+            self._classes.limit = MAX_LABEL_SETS
+        classes = self._board.classes
+        self._contestants = {n: Contestant(m, settings, classes) for n, m in models.items()}
+
+    def _encode(self, labels: Labels) -> Ints:
+        if not self._board.multilabel and any(isinstance(v, tuple) for v in labels.values):
+            if self._baselines.last != NONE:
+                raise InputError(
+                    "some events have one label and later ones a list; use lists alone"
+                )
+            self._enter({n: _for_each_label(m) for n, m in self.models.items()}, Classes())
+        return self._classes.encode(labels)
 
     def _new_schedule(self, tree: Tree = None) -> Immediate | Delay | Join:
         if self.settings.late_labels:
@@ -106,6 +109,12 @@ class Engine:
         """How many events have been scored."""
         return self._board.panes.scored
 
+    def label_counts(self) -> dict[str, int]:
+        """The summary's `labels`, cheaply."""
+        own = "ignored_inline" if self.settings.late_labels else "missing"
+        abandoned = {"abandoned": count} if (count := self._counts["abandoned"]) else {}
+        return {own: self._counts[own]} | self._schedule.counts() | abandoned
+
     def wants_labels(self, batch: Batch) -> bool:
         """Whether late labels that belong before the end of this batch may still be unread.
 
@@ -121,7 +130,7 @@ class Engine:
         if not isinstance(self._schedule, Join):
             raise UsageError("late labels need Settings(late_labels=True)")
         labels = late if isinstance(late, LateLabels) else LateLabels.of(late)
-        self._schedule.add(labels, self._classes.encode(labels.labels))
+        self._schedule.add(labels, self._encode(labels.labels))
         if isinstance(late, Batch):
             self._counts["rejected"] += len(late.rejects)
 
@@ -132,6 +141,8 @@ class Engine:
         codes = self._own_labels(batch)
         if late is not None:
             self.add_labels(late)
+        if len(batch):
+            self.field_health.add(batch, labelled=not self.settings.late_labels)
         return self._step(batch, codes)
 
     def catch_up(self) -> Outcome:
@@ -157,7 +168,7 @@ class Engine:
     def _own_labels(self, batch: Batch) -> Ints:
         if self.settings.late_labels:
             return batch.labels.codes
-        return self._classes.encode(batch.labels)
+        return self._encode(batch.labels)
 
     def _arrivals(self, batch: Batch, codes: Ints) -> Arrivals:
         counts = self._counts
@@ -189,8 +200,8 @@ class Engine:
             is_untimed = len(batch) > 0 and self._clock.now == NO_TIME
             until = END_OF_TIME if all_labels or is_untimed else self._clock.now
             self._schedule.expect(codes if batch.ids is None else id_keys(batch.ids), until)
-        stages = _staged(batch.events, self._schedule.plan(arrivals, ending))
-        classes = list(self._classes.values)
+        stages = staged(batch.events, self._schedule.plan(arrivals, ending))
+        classes = self._classes.values
         guesses = [self._baselines.run(len(e), course, len(classes)) for e, course in stages]
         lessons = [(events, self._lessons(course, classes)) for events, course in stages]
         forecasts = {name: entry.run(lessons) for name, entry in self._contestants.items()}
@@ -200,7 +211,9 @@ class Engine:
         predicted = Predicted(arrivals.weights, arrivals.stamps, choices, probabilities)
         scorables = self._schedule.settle(predicted.table())
         columns = [entry.column_of() for entry in self._contestants.values()]
-        return Outcome(first, batch.ids, forecasts, self._board.score(scorables, columns, closing))
+        windows = self._board.score(scorables, columns, closing)
+        threshold = (self.settings.threshold or 0.5) if self._board.multilabel else None
+        return Outcome(first, batch.ids, forecasts, windows, threshold)
 
     def _lessons(self, course: Course, classes: list[Any]) -> Lessons:
         events, *columns = course
@@ -211,7 +224,7 @@ class Engine:
         """The figures so far, as plain data with None for what is undefined.
 
         - `events`, `labelled` (scored), `rejected`, `windows` (closed), `late_timestamps`.
-        - `classes`: a list of `{class, weight}`; `positive`: a class, or None.
+        - `classes`: a list of `{class, weight}`; `positive`: a class, or None; `multilabel`.
         - `models`: a list of `{name, errors, accuracy, balanced_accuracy, kappa, precision, recall,
           f1, macro_f1, log_loss, roc_auc, average_precision, roc_auc_bound, per_class, confusion,
           drift, counts}`. `per_class` is a list of `{class, support, precision, recall, f1}`,
@@ -224,6 +237,7 @@ class Engine:
           standard_error, p_value, significant}`, for the model's figure less its rival's.
         - `labels`: how many labels and events met each fate; docs/evaluation.md lists them.
         - `skipped`: `{weightless, doubted_timestamps}`; `notes`: sentences to show the user.
+        - `field_health`: see `FieldHealth.summary`.
         """
         return merged_summary([self])
 
@@ -251,6 +265,7 @@ class Engine:
             "models": {name: entry.model.snapshot() for name, entry in self._contestants.items()},
             "settings": self.settings.to_dict(),
             "classes": list(self._classes.values),
+            "single_labels": list(self._board.classes.values) if self._board.multilabel else [],
             "contestants": [entry.snapshot() for entry in self._contestants.values()],
             "baselines": self._baselines.snapshot(),
             "clock": {"now": self._clock.now, "leaping": self._clock.leaping},
@@ -264,6 +279,7 @@ class Engine:
             "clock": self._clock.snapshot(),
             "scoreboard": self._board.snapshot(),
             "counts": dict(self._counts),
+            "field_health": self.field_health.snapshot(),
         }
 
     @classmethod
@@ -277,7 +293,8 @@ class Engine:
         saved = Settings(**tree.get("settings", {}))
         models = {name: restore_model(m, allow_pickle) for name, m in tree["models"].items()}
         engine = cls.__new__(cls)
-        engine._set_up(models, settings or saved, Classes(tree.get("classes", ())))
+        classes = Classes(tree.get("classes", ()))
+        engine._set_up(models, settings or saved, classes, tree.get("single_labels", ()))
         if "waiting" in tree:
             engine._take_over(tree, saved)
         if "scoreboard" in tree and engine.settings == saved:
@@ -285,6 +302,7 @@ class Engine:
             engine._clock.restore(tree["clock"])
             engine._schedule.resume_counts(tree["labels"])
             engine._counts.update(tree["counts"])
+            engine.field_health.restore(tree["field_health"])
         elif isinstance(engine._schedule, Join):
             engine._schedule.begin_next_log()
         return engine
@@ -306,10 +324,6 @@ class Engine:
     def _tallied(self) -> dict[str, Any]:
         """The summary's counts, which add up across engines."""
         counts, flags = self._counts, self._board.history.flags()
-        own = "ignored_inline" if self.settings.late_labels else "missing"
-        labels = {own: counts[own]} | self._schedule.counts()
-        if counts["abandoned"]:
-            labels["abandoned"] = counts["abandoned"]
         models = [dict(entry.model.counts) for entry in self._contestants.values()]
         return {
             "events": self.events,
@@ -317,7 +331,7 @@ class Engine:
             "rejected": counts["rejected"],
             "windows": self._board.panes.closed,
             "late_timestamps": self._clock.behind,
-            "labels": labels,
+            "labels": self.label_counts(),
             "skipped": {
                 "weightless": counts["weightless"],
                 "doubted_timestamps": self._clock.doubted,
@@ -333,32 +347,25 @@ def merged_summary(engines: Sequence[Engine]) -> dict[str, Any]:
     if any(part.models != parts[0].models for part in parts):
         raise UsageError("metrics merge only between runs of the same models")
     totals = parts[0] if len(parts) == 1 else Totals.merged(parts, settings.positive)
-    summary = _added([engine._tallied() for engine in engines]) | totals.figures()
+    summary = added([engine._tallied() for engine in engines]) | totals.figures()
     for index, counts in summary.pop("by_model").items():
         summary["models"][index] |= counts
-    return summary | {"notes": list(notes_on(summary, settings))}
+    health = FieldHealth() if engines[1:] else engines[0].field_health
+    if engines[1:]:
+        summary["parallel_learners"] = len(engines)
+        for engine in engines:
+            health.merge(engine.field_health)
+    return summary | {"field_health": health.summary(), "notes": list(notes_on(summary, settings))}
 
 
-def _added(parts: list[Any]) -> Any:
-    if not isinstance(parts[0], dict):
-        return sum(parts)
-    names = dict.fromkeys(name for part in parts for name in part)
-    return {name: _added([part[name] for part in parts if name in part]) for name in names}
+def _for_each_label(model: Any) -> Any:
+    if is_multilabel(model):
+        return model
+    if getattr(model, "classes", None):
+        raise UsageError("this model learned one label for each event, and cannot go on with lists")
+    return MultiLabelClassifier(model)
 
 
+@functools.cache
 def _no_events() -> Batch:
     return Batch(Events.dense((), np.zeros((0, 0))), Labels(np.zeros(0, np.int64), []))
-
-
-def _staged(events: Events, courses: list[Course]) -> list[tuple[Events, Course]]:
-    """Cut a batch into a stage for each course, so that no event is copied to be learned."""
-    none = np.zeros(0, np.int64)
-    courses = [course for course in map(Course.teachable, courses) if len(course.rows)]
-    courses = courses or [Course(events, none, none, np.zeros(0), none)]
-    stages, start = [], 0
-    for course in courses:
-        end = len(events) if course is courses[-1] else int(course.due[-1])
-        shifted = course._replace(due=course.due - start) if start else course
-        stages.append((events_between(events, start, end), shifted))
-        start = end
-    return stages

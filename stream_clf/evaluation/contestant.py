@@ -13,7 +13,7 @@ from ..saved import Tree
 from .alerts import Alerts
 from .classes import Classes
 from .held import concatenated
-from .river_model import runnable
+from .river_model import is_multilabel, runnable
 from .settings import Settings
 
 
@@ -21,7 +21,9 @@ class Contestant:
     def __init__(self, model: Any, settings: Settings, classes: Classes) -> None:
         self.model = runnable(model)
         self._settings, self._classes = settings, classes
-        self._alerts = Alerts.of(settings) if settings.threshold or settings.alert_rate else None
+        self._multilabel = is_multilabel(model)
+        has_alerts = (settings.threshold or settings.alert_rate) and not self._multilabel
+        self._alerts = Alerts.of(settings) if has_alerts else None
         self._columns: list[int] = []
         """The class of each column of probabilities; it outlasts a change of model."""
         self._column_of = np.zeros(0, np.int64)
@@ -33,7 +35,9 @@ class Contestant:
 
     def coded(self, forecast: Forecast) -> tuple[Ints, FloatMatrix]:
         """Predictions as the engine's codes, and probabilities in this contestant's columns."""
-        choices = self._classes.encode(Labels(forecast.predicted, forecast.classes))
+        choices = forecast.predicted
+        if not self._multilabel:
+            choices = self._classes.encode(Labels(choices, forecast.classes))
         codes = self._classes.codes(forecast.classes)
         if codes == self._columns:
             return choices, forecast.probabilities

@@ -2,12 +2,14 @@
 
 Each of the last few panes is tried as the start of a change, with a likelihood-ratio test of the
 error counts before and after it. The statistic is divided by how much neighbouring panes usually
-differ, so that errors which come in bursts do not pass for drift.
+differ, or by how much runs of errors inflate the variance if that is more, so that errors which
+come in bursts do not pass for drift.
 """
 
 import math
 
-from ..compiled import Floats, Ints, State, array, compiled, kernel
+from ..compiled import FloatMatrix, Floats, Ints, State, array, compiled, kernel
+from .tally import ERRORS, REPEATS
 
 _MEMORY = 32
 _RECENT = 8
@@ -18,6 +20,7 @@ _SETTLED = 8
 
 class Drift(State):
     errors: Floats = array(_MEMORY)
+    repeats: Floats = array(_MEMORY)
     events: Floats = array(_MEMORY)
     panes: int
     """How many are remembered since the last change; the newest is first."""
@@ -43,17 +46,31 @@ class Drift(State):
         return statistic if errors / events > before else -statistic
 
     @compiled
-    def observe(self, errors: float, events: float) -> int:
+    def burstiness(self) -> float:
+        """The variance of a count of errors, as a Markov chain's over that of independent ones."""
+        errors = repeats = events = 0.0
+        for pane in range(1, self.panes):
+            errors += self.errors[pane]
+            repeats += self.repeats[pane]
+            events += self.events[pane]
+        if not 0 < errors < events:
+            return 1.0
+        correlation = (repeats / errors - errors / events) / (1 - errors / events)
+        return (1 + correlation) / max(1 - correlation, 0.01)
+
+    @compiled
+    def observe(self, errors: float, repeats: float, events: float) -> int:
         self.panes = panes = min(self.panes + 1, _MEMORY)
         for pane in range(panes - 1, 0, -1):
-            self.errors[pane], self.events[pane] = self.errors[pane - 1], self.events[pane - 1]
-        self.errors[0], self.events[0] = errors, events
+            self.errors[pane], self.repeats[pane] = self.errors[pane - 1], self.repeats[pane - 1]
+            self.events[pane] = self.events[pane - 1]
+        self.errors[0], self.repeats[0], self.events[0] = errors, repeats, events
         strongest, start = 0.0, 0
         for split in range(1, min(_RECENT, panes // 2) + 1):
             surprise = self.surprise(split, panes)
             if abs(surprise) > abs(strongest):
                 strongest, start = surprise, split
-        usual = max(self.dispersion, 1.0)
+        usual = max(self.dispersion, self.burstiness(), 1.0)
         if panes > 1:
             self.neighbours += 1
             step = min(abs(self.surprise(1, 2)), 6 * usual) - self.dispersion
@@ -78,7 +95,7 @@ def _likelihood(errors: float, events: float) -> float:
 
 
 @kernel
-def flag(drift: Drift, errors: Floats, events: Ints, flags: Ints) -> None:
+def flag(drift: Drift, sums: FloatMatrix, events: Ints, flags: Ints) -> None:
     """For each pane: 1 if the error rose, -1 if it fell, and otherwise 0."""
     for pane in range(len(flags)):
-        flags[pane] = drift.observe(errors[pane], float(events[pane]))
+        flags[pane] = drift.observe(sums[pane, ERRORS], sums[pane, REPEATS], float(events[pane]))

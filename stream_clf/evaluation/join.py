@@ -11,7 +11,7 @@ from .clock import END_OF_TIME, NO_TIME, Clock
 from .held import Queue, Shelf, Table, joined, taken
 from .id_ring import IdRing, id_keys
 from .late_labels import LateLabels
-from .matcher import TIMED_OUT, WAITING, Matcher, Outcomes, Placed, match
+from .matcher import TIMED_OUT, Matcher, Outcomes, Placed, match
 from .schedule import Arrivals, Course, Scorable
 from .settings import Settings
 
@@ -111,12 +111,9 @@ class Join:
         return [Scorable(np.where(held[0] > 0, self._truth[labelled], NONE), held)]
 
     def counts(self) -> dict[str, int]:
-        matcher, events, early = self._matcher, self._matcher.events, self._matcher.early
-        waiting = events.between("labels", events.head, events.end) == WAITING
-        unmatched = early.between("labels", early.tail, early.end) != NONE
-        return matcher.outcomes.snapshot() | {
-            "waiting": int(np.count_nonzero(waiting)),
-            "unmatched": int(np.count_nonzero(unmatched)),
+        return self._matcher.outcomes.snapshot() | {
+            "waiting": self._matcher.waiting,
+            "unmatched": self._matcher.unmatched,
             "queued": len(self.queue) + len(self._carried),
             "out_of_order": self.clock.behind,
         }
@@ -127,7 +124,7 @@ class Join:
 
     def snapshot(self) -> Tree:
         return {
-            "now": self._matcher.now,
+            "matcher": (self._matcher.now, self._matcher.waiting, self._matcher.unmatched),
             "events": self._matcher.events.tree(),
             "early": self._matcher.early.tree(),
             "clock": {"now": self.clock.now, "leaping": self.clock.leaping},
@@ -138,7 +135,7 @@ class Join:
         }
 
     def _restore(self, tree: Tree) -> None:
-        self._matcher.now = tree["now"]
+        self._matcher.now, self._matcher.waiting, self._matcher.unmatched = tree["matcher"]
         self._matcher.events.load(tree["events"])
         self._matcher.early.load(tree["early"])
         self.clock = Clock(**tree["clock"])

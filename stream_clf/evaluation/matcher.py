@@ -39,6 +39,8 @@ class Matcher(State):
     """How many later events an event waits through."""
     cap: int
     assumed: int
+    waiting: int
+    unmatched: int
     settled: int
     numbers: Ints = scratch("settled")
     codes: Ints = scratch("settled")
@@ -50,6 +52,7 @@ class Matcher(State):
         self.numbers[self.settled], self.due[self.settled] = number, due
         self.codes[self.settled] = self.assumed if state == TIMED_OUT else state
         self.settled += 1
+        self.waiting -= 1
 
     @compiled
     def is_overdue(self, time: int) -> bool:
@@ -78,6 +81,7 @@ class Matcher(State):
                 if not crowded and not self.is_overdue(early.times[early.slot(early.tail)]):
                     break
                 self.outcomes.unknown += 1
+                self.unmatched -= 1
             early.tail += 1
 
     @compiled
@@ -92,6 +96,7 @@ class Matcher(State):
         state = NONE if number == NOT_FOUND else ring.labels[ring.slot(number)]
         if state == NONE:
             self.early.append(key, self.now, code)
+            self.unmatched += 1
         elif state == WAITING:
             outcomes.joined += 1
             self.settle(number, code, due)
@@ -109,6 +114,7 @@ class Matcher(State):
             self.outcomes.replaced += 1
             self.settle(twin, NONE, position)
         events.append(key, self.now, WAITING)
+        self.waiting += 1
         label = early.find(key)
         if key == NO_ID:
             self.outcomes.without_id += 1
@@ -116,6 +122,7 @@ class Matcher(State):
         elif label != NOT_FOUND and early.labels[early.slot(label)] != NONE:
             self.outcomes.joined += 1
             self.outcomes.early += 1
+            self.unmatched -= 1
             self.settle(events.end - 1, early.labels[early.slot(label)], position + 1)
             early.labels[early.slot(label)] = NONE
 

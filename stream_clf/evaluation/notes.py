@@ -25,8 +25,11 @@ def notes_on(summary: dict[str, Any], settings: Settings) -> Iterator[str]:
         yield f"the labels {_listed(group)} differ only in letter case and are separate classes"
     if settings.positive is not None and classes and settings.positive not in classes:
         yield f"--positive {settings.positive!r} is not among the labels: {_listed(classes)}"
-    if (settings.threshold or settings.alert_rate) and summary["positive"] is None and classes:
+    has_alerts = (settings.threshold or settings.alert_rate) and not summary["multilabel"]
+    if has_alerts and summary["positive"] is None and classes:
         yield "alerts are for one of the first two classes; name the one you mean with --positive"
+    if settings.needs_times and summary["late_timestamps"] > summary["events"] / 2:
+        yield "most events are earlier than one before them; sort them by time, oldest first"
     counts = summary["labels"] | summary["skipped"]
     strays = counts.get("unknown", 0) + counts.get("unmatched", 0)
     if strays and not counts["joined"]:

@@ -7,20 +7,25 @@ from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
+from river import base
 
+from .. import learners
 from ..batch import NONE, Forecast, Lessons
 from ..errors import InputError, UsageError
 from ..features.events import Events
 from ..saved import Tree
 from .classes import Classes
 
-PICKLED = "pickled"
+# The keys that mark these kinds of snapshot.
+PICKLED, PER_LABEL = "pickled", "per_label"
 
 
 class RiverModel:
     def __init__(self, model: Any, classes: Any = (), unweighted: int = 0) -> None:
         if not hasattr(model, "learn_one") or not hasattr(model, "predict_one"):
             raise UsageError(f"{model!r} is not a river classifier")
+        if is_multilabel(model):
+            raise UsageError("for several labels, give the model that each one is to be learned by")
         self.model = model
         self._classes = Classes(classes)
         self._unweighted = unweighted
@@ -83,20 +88,26 @@ def runnable(model: Any) -> Any:
     return model if hasattr(model, "run") else RiverModel(model)
 
 
+def is_multilabel(model: Any) -> bool:
+    return isinstance(_last_step(model), base.MultiLabelClassifier)
+
+
 def unwrapped(model: Any) -> Any:
     return model.model if isinstance(model, RiverModel) else model
 
 
 def restore_model(tree: Tree, allow_pickle: bool = False) -> Any:
     """What `runnable(model).snapshot()` saved, ready to run."""
-    if PICKLED not in tree:
-        from ..learners import restore
+    if PER_LABEL in tree:
+        from ..multilabel import MultiLabelClassifier
 
-        return restore(tree)
+        return MultiLabelClassifier.restore(tree, allow_pickle)
+    if PICKLED not in tree:
+        return learners.restore(tree)
     if not allow_pickle:
         raise InputError(
             "the saved state holds a pickled river model, and loading one can run any code; "
-            "if you trust the file, pass allow_pickle=True"
+            "if you trust the file, pass allow_pickle=True or --allow-pickle"
         )
     return RiverModel(*pickle.loads(tree[PICKLED]))
 
@@ -118,6 +129,4 @@ def _takes_weights(model: Any) -> bool:
 
 def _predicts_likeliest(model: Any) -> bool:
     """Whether `predict_one` would only repeat `predict_proba_one`."""
-    from river.base import Classifier
-
-    return getattr(type(_last_step(model)), "predict_one", None) is Classifier.predict_one
+    return getattr(type(_last_step(model)), "predict_one", None) is base.Classifier.predict_one

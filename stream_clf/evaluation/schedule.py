@@ -9,7 +9,7 @@ from ..batch import NONE
 from ..compiled import Floats, Ints, kernel
 from ..features.events import Events
 from ..saved import Tree
-from .held import Queue, Table
+from .held import Queue, Table, events_between
 from .settings import Settings
 
 
@@ -114,6 +114,20 @@ class Delay:
 
     def snapshot(self) -> Tree:
         return self._arrivals.snapshot(), self._predictions.snapshot()
+
+
+def staged(events: Events, courses: list[Course]) -> list[tuple[Events, Course]]:
+    """Cut a batch into a stage for each course, so that no event is copied to be learned."""
+    none = np.zeros(0, np.int64)
+    courses = [course for course in map(Course.teachable, courses) if len(course.rows)]
+    courses = courses or [Course(events, none, none, np.zeros(0), none)]
+    stages, start = [], 0
+    for course in courses:
+        end = len(events) if course is courses[-1] else int(course.due[-1])
+        shifted = course._replace(due=course.due - start) if start else course
+        stages.append((events_between(events, start, end), shifted))
+        start = end
+    return stages
 
 
 def counting(count: int) -> Ints:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..batch import NONE
-from ..compiled import FloatMatrix, Floats, Ints
+from ..compiled import FloatCube, FloatMatrix, Floats, Ints
 from ..saved import Tree
-from . import drift, tally
+from . import drift
 from .baselines import BASELINES
 from .classes import Classes, default_positive
 from .confusion import MAX_WINDOW_CLASSES, Confusion
@@ -18,7 +18,16 @@ from .panes import Cuts, Panes
 from .ranking import EXACT_EVENTS, UNWEIGHTED, Judge, Pool, Ranked, areas
 from .schedule import Scorable
 from .settings import Settings
-from .tally import AVERAGE_PRECISION, METRICS, MICRO_F1, ROC_AUC, Scored, Tally
+from .tally import (
+    AVERAGE_PRECISION,
+    CLASS_METRICS,
+    LABEL_METRICS,
+    METRICS,
+    ROC_AUC,
+    SUMS,
+    Scored,
+    Tally,
+)
 from .windows import History, Windows
 
 _PIECE = EXACT_EVENTS // 2
@@ -97,6 +106,8 @@ def _sort_runs(keys: Ints, weights: Floats, bounds: Ints) -> Floats:
 
 
 class Scoreboard:
+    multilabel = False
+
     def __init__(self, models: Sequence[str], settings: Settings, classes: Classes) -> None:
         self.models, self.classes = list(models), classes
         self.panes = Panes.of(settings)
@@ -113,7 +124,7 @@ class Scoreboard:
 
     @property
     def metrics(self) -> tuple[str, ...]:
-        return METRICS[:MICRO_F1]
+        return LABEL_METRICS if self.multilabel else CLASS_METRICS
 
     @property
     def positive(self) -> Hashable:
@@ -143,7 +154,7 @@ class Scoreboard:
                 whole = taken(whole, np.flatnonzero(truth != NONE))
             start = 0
             while start < len(whole[0]):
-                end = start + self._steady_run(whole[0][start : start + _PIECE], whole[2][start:])
+                end = start + self._steady_run(whole[0][start : start + _PIECE])
                 piece = sliced(whole, start, end)
                 closed.append(self._score(piece[0], Predicted.of(piece[1:])))
                 start = end
@@ -153,7 +164,7 @@ class Scoreboard:
         self.history.add(windows)
         return windows
 
-    def _steady_run(self, truth: Ints, stamps: Ints) -> int:
+    def _steady_run(self, truth: Ints) -> int:
         """How many events can be scored before a new class changes how that is done."""
         if len(self.seen) > MAX_WINDOW_CLASSES or len(self.seen) == len(self.classes):
             return len(truth)
@@ -188,33 +199,40 @@ class Scoreboard:
 
     def _score(self, truth: Ints, predicted: Predicted, closing: bool = False) -> Windows:
         cuts, scored = self.panes.cut(predicted.stamps, closing), self.scored
-        scored.truth, scored.weights = truth, predicted.weights
-        if len(cuts.ends) or len(scored.ends):
+        scored.weights, count = predicted.weights, len(cuts.ends)
+        if count or len(scored.ends):
             scored.ends, scored.panes = cuts.ends, cuts.panes
-        count, models = len(cuts.ends), len(self.models)
-        weights = predicted.weights if (predicted.weights != 1).any() else UNWEIGHTED
         values = np.full((len(self.tallies), count, len(METRICS)), np.nan)
-        errors, flags = np.empty(count), np.zeros((models, count), np.int64)
-        confusions = []
-        for index, card in enumerate(self.cards):
-            choices, out = predicted.choices[index], values[index]
-            card.judge.positive = scored.positive
-            losses, keys = card.judge(predicted.probabilities[index], truth, choices)
-            tally.count(self.tallies[index], scored, choices, losses, out, errors)
-            confusions.append(card.confusion.count(scored, choices))
-            ranked = card.rank(keys, weights, cuts)
-            if count:
-                drift.flag(card.drift, errors, cuts.pane_events, flags[index])
-                if scored.positive != NONE:
-                    out[:, ROC_AUC : AVERAGE_PRECISION + 1] = ranked
-        for index in range(models, len(self.tallies)):
-            choices = predicted.choices[index]
-            tally.count(self.tallies[index], scored, choices, UNWEIGHTED, values[index], errors)
+        sums = np.empty((len(self.tallies), count, SUMS))
+        confusions = self._count(truth, predicted, cuts, values, sums)
         if not count:
             return self.no_windows()
+        flags = np.zeros((len(self.models), count), np.int64)
+        for index, card in enumerate(self.cards):
+            drift.flag(card.drift, sums[index], cuts.pane_events, flags[index])
         matrices = [(self.classes.values, confusions, count)]
         columns = cuts, values.transpose(1, 0, 2), flags.T, matrices
         return Windows(self.models, self.metrics, self.panes.timed, *columns)
+
+    def _count(
+        self, truth: Ints, predicted: Predicted, cuts: Cuts, values: FloatCube, sums: FloatCube
+    ) -> list[FloatCube | None]:
+        """Fill in the closing windows' metrics and their panes' sums; return their confusions."""
+        scored, confusions = self.scored, []
+        scored.truth = truth
+        weights = predicted.weights if (predicted.weights != 1).any() else UNWEIGHTED
+        for index, choices in enumerate(predicted.choices):
+            losses = UNWEIGHTED
+            if index < len(self.cards):
+                card = self.cards[index]
+                card.judge.positive = scored.positive
+                losses, keys = card.judge(predicted.probabilities[index], truth, choices)
+                confusions.append(card.confusion.count(scored, choices))
+                ranked = card.rank(keys, weights, cuts)
+                if scored.positive != NONE:
+                    values[index, :, ROC_AUC : AVERAGE_PRECISION + 1] = ranked
+            self.tallies[index].count(scored, choices, losses, values[index], sums[index])
+        return confusions
 
     def snapshot(self) -> Tree:
         self.fit_classes()

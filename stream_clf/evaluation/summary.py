@@ -13,9 +13,10 @@ from .baselines import BASELINES
 from .classes import Classes, default_positive
 from .comparison import compare
 from .curves import Levels
+from .label_scoreboard import ScoredSets
 from .ranking import Pool
 from .scoreboard import Scoreboard
-from .tally import ERRORS, HIT, METRICS, PREDICTED, TRUE, measure, ratio
+from .tally import CLASS_METRICS, ERRORS, HIT, METRICS, PREDICTED, TRUE, Scored, ratio
 from .windows import confusion_of
 
 
@@ -24,7 +25,7 @@ class Totals:
     """A scoreboard's sums, for each model and then each baseline. Those of shards add up."""
 
     models: list[str]
-    metrics: tuple[str, ...]
+    multilabel: bool
     classes: Classes
     positive: Hashable
     by_class: FloatCube
@@ -39,7 +40,7 @@ class Totals:
         by_class, sums = map(np.array, zip(*(t.totals() for t in board.tallies), strict=True))
         return cls(
             board.models,
-            board.metrics,
+            board.multilabel,
             board.classes,
             board.positive,
             by_class,
@@ -60,7 +61,7 @@ class Totals:
             by_class[:, :, place] += part.by_class
             confusions[:, *np.ix_(place, place)] += part.confusions
         seen = [classes.values[code] for code in np.flatnonzero(by_class[0, TRUE, 1:])]
-        if positive is None and 0 < len(seen) <= 2:
+        if positive is None and 0 < len(seen) <= 2 and not first.multilabel:
             positive = default_positive(seen)
         pools = [
             Pool.joined([part.pool_for(positive, model) for part in parts])
@@ -69,7 +70,7 @@ class Totals:
         sums = np.sum([part.sums for part in parts], axis=0)
         blocks = np.concatenate([part.blocks for part in parts], axis=1)
         columns = by_class, sums, blocks, confusions, pools
-        return cls(first.models, first.metrics, classes, positive, *columns)
+        return cls(first.models, first.multilabel, classes, positive, *columns)
 
     def pool_for(self, positive: Hashable, model: int) -> Pool:
         if positive == self.positive:
@@ -87,12 +88,14 @@ class Totals:
         names = [*self.models, *BASELINES]
         scores = [{"name": name} | self._scores(index) for index, name in enumerate(names)]
         for index, model in enumerate(scores[: len(self.models)]):
-            model |= self._ranking(self.pools[index])
             model["per_class"] = list(self._per_class(self.by_class[index]))
-            model["confusion"] = confusion_of(self.confusions[index], self.classes.values)
+            if not self.multilabel:
+                model |= self._ranking(self.pools[index])
+                model["confusion"] = confusion_of(self.confusions[index], self.classes.values)
         return {
             "classes": [{"class": c, "weight": w} for c, w in self.true_classes().items()],
             "positive": self.positive,
+            "multilabel": self.multilabel,
             "models": scores[: len(self.models)],
             "baselines": scores[len(self.models) :],
             "comparisons": compare(names, len(self.models), self.blocks),
@@ -101,10 +104,12 @@ class Totals:
     def _scores(self, index: int) -> dict[str, Any]:
         values = np.full(len(METRICS), np.nan)
         positive = NONE if self.positive is None else self.classes.code_of[self.positive]
-        order = self.classes.sorted_codes()
-        measure(self.by_class[index], self.sums[index], order, positive, values)
+        kind = ScoredSets if self.multilabel else Scored
+        scored = kind(order=self.classes.sorted_codes(), positive=positive)
+        scored.measure(self.by_class[index], self.sums[index], self.by_class[index], values)
         named = dict(zip(METRICS, map(_defined, values), strict=True))
-        return {"errors": int(self.sums[index, ERRORS])} | {n: named[n] for n in self.metrics}
+        names = METRICS if self.multilabel else CLASS_METRICS
+        return {"errors": int(self.sums[index, ERRORS])} | {name: named[name] for name in names}
 
     def _ranking(self, pool: Pool) -> dict[str, Any]:
         if self.positive is None:
@@ -143,3 +148,11 @@ def _defined(value: float) -> float | None:
 
 def _number(weight: float) -> float:
     return int(weight) if float(weight).is_integer() else float(weight)
+
+
+def added(parts: list[Any]) -> Any:
+    """The sum of counts, or of nested mappings of counts."""
+    if not isinstance(parts[0], dict):
+        return sum(parts)
+    names = dict.fromkeys(name for part in parts for name in part)
+    return {name: added([part[name] for part in parts if name in part]) for name in names}

@@ -1,0 +1,47 @@
+"""Sets of labels, which a multi-label stream has in place of classes, and their matrices."""
+
+from collections.abc import Hashable, Iterable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..batch import NONE, Labels
+from ..compiled import FloatMatrix
+from .classes import Classes, sort_key
+
+MAX_LABEL_SETS = 1_000_000
+
+Membership: TypeAlias = NDArray[np.bool_]
+"""`[event, label]`: whether the label is on."""
+
+
+def labels_in(value: Any) -> tuple[Hashable, ...]:
+    """The labels of a set, in order. Any other value is a set of one."""
+    several = isinstance(value, Iterable) and not isinstance(value, str | bytes)
+    return tuple(sorted(set(value), key=sort_key)) if several else (value,)
+
+
+def membership(sets: Labels, labels: Classes) -> Membership:
+    """Labels that are new get their codes in order of appearance. No set is the empty set."""
+    used, firsts, places = np.unique(sets.codes, return_index=True, return_inverse=True)
+    members = [() if code == NONE else labels_in(sets.values[code]) for code in used.tolist()]
+    labels.codes([label for row in firsts.argsort().tolist() for label in members[row]])
+    matrix = np.zeros((len(used), len(labels)), bool)
+    rows = np.repeat(np.arange(len(used)), np.array([len(own) for own in members], np.int64))
+    matrix[rows, [labels.code_of[label] for own in members for label in own]] = True
+    return matrix[places]
+
+
+def sets_of(on: Membership, labels: list[Hashable]) -> Labels:
+    if not on.size:
+        return Labels(np.zeros(len(on), np.int64), [()])
+    packed = np.ascontiguousarray(np.packbits(on, axis=1))
+    rows = packed.view(f"V{packed.shape[1]}").ravel()
+    _, firsts, codes = np.unique(rows, return_index=True, return_inverse=True)
+    return Labels(codes, [labels_in(labels[i] for i in np.flatnonzero(on[row])) for row in firsts])
+
+
+def chances_of(on: Membership, probabilities: FloatMatrix) -> FloatMatrix:
+    """The probability that each label is as `on` says."""
+    return np.where(on, probabilities, 1 - probabilities)
