@@ -24,6 +24,8 @@ def merge(models: Iterable[L], base: L | None = None) -> L:
     If they all went on from one model, give that as `base`, so that its history counts once.
     """
     models = list(models)
+    if models and hasattr(models[0], "merged"):
+        return models[0].merged(models, base)  # type: ignore[no-any-return]
     _check_alike([*models, *([] if base is None else [base])] if models else [])
     parts = [model for model in models if model._classes]
     _check_history(parts, base)

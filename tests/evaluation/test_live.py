@@ -1,0 +1,77 @@
+import datetime
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import stream_clf
+from stream_clf import InputError, LiveClassifier, LogisticRegression
+
+START = datetime.datetime(2026, 1, 1, tzinfo=datetime.UTC)
+
+
+def payments(count):
+    rng = np.random.default_rng(0)
+    for amount in rng.normal(size=count).tolist():
+        yield {"amount": amount, "shop": "web" if amount > 0 else "till"}, int(amount > 1)
+
+
+def test_a_restart_loses_no_waiting_event(tmp_path):
+    live, twin, stream = LiveClassifier(LogisticRegression(), window=20), LogisticRegression(), list(payments(60))
+    for number, (x, _) in enumerate(stream):
+        prediction = live.predict(x, id=f"p{number}")
+        assert prediction.label == twin.predict_one(x)
+        assert prediction.probabilities == pytest.approx(twin.predict_proba_one(x))
+        if number == 30:
+            live.save(tmp_path / "state")
+            live = LiveClassifier.load(tmp_path / "state")
+        if number >= 5:
+            assert live.label(f"p{number - 5}", stream[number - 5][1]) == "joined"
+            twin.learn_one(*stream[number - 5])
+    figures = live.metrics()
+    assert (figures["events"], figures["labelled"], figures["labels"]["waiting"]) == (60, 55, 5)
+    assert [window["end"] for window in live.windows] == [40]
+    assert stream_clf.load(tmp_path / "state").counts["learned"] == 25
+
+
+def test_what_becomes_of_labels():
+    live = LiveClassifier(LogisticRegression(), label_timeout="1h", unlabelled=0, explain=1)
+    live.predict({"a": 1}, 1, time=START)
+    live.predict({"a": -1}, 2, time="2026-01-01T00:01:00Z")
+    assert live.label("1", 1, time=START.timestamp() + 90) == "joined"
+    assert live.label(1, 0, time=START) == "repeated"
+    assert live.label(2, None, time=START) == "empty"
+    later = START + datetime.timedelta(hours=2)
+    assert live.label(2, 1, time=later) == "too_late"
+    assert live.label(3, 1, time=later) == "unmatched"
+    assert list(live.predict({"a": -2}, 3, time=later).reasons) == ["a"]
+    assert live.metrics()["classes"] == [{"class": 0, "weight": 1}, {"class": 1, "weight": 2}]
+
+
+@pytest.mark.parametrize("wrong", [{"time": "soon"}, {"weight": -1}])
+def test_a_refused_event_changes_nothing(wrong):
+    live = LiveClassifier(LogisticRegression())
+    with pytest.raises(InputError):
+        live.predict({"a": 1}, 1, **wrong)
+    assert live.metrics()["events"] == 0
+
+
+def test_threads_may_share_it():
+    live = LiveClassifier(LogisticRegression())
+
+    def serve(numbered):
+        number, (x, y) = numbered
+        live.predict(x, number)
+        return live.label(number, y)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(serve, enumerate(payments(200)))) == {"joined"}
+    assert live.metrics()["labelled"] == 200
+
+
+def test_lists_of_labels():
+    live = LiveClassifier(LogisticRegression())
+    for number, (x, y) in enumerate(payments(100)):
+        live.predict(x, number)
+        live.label(number, [x["shop"], *["large"] * y])
+    assert live.predict({"amount": 3, "shop": "web"}, "last").label == ("large", "web")
