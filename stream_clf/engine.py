@@ -34,6 +34,7 @@ from .evaluation.settings import Settings
 from .evaluation.summary import Totals, added
 from .evaluation.windows import Windows
 from .features.events import Events
+from .learners.base import NO_LESSONS
 from .multilabel import MultiLabelClassifier
 from .saved import Tree
 
@@ -83,6 +84,8 @@ class Engine:
                 raise InputError(
                     "some events have one label and later ones a list; use lists alone"
                 )
+            if self.events and len(self._classes) > (self._assumed != NONE):
+                raise UsageError("the labels are lists; wrap the model in MultiLabelClassifier")
             self._enter({n: _for_each_label(m) for n, m in self.models.items()}, Classes())
         return self._classes.encode(labels)
 
@@ -201,9 +204,9 @@ class Engine:
             until = END_OF_TIME if all_labels or is_untimed else self._clock.now
             self._schedule.expect(codes if batch.ids is None else id_keys(batch.ids), until)
         stages = staged(batch.events, self._schedule.plan(arrivals, ending))
-        classes = self._classes.values
-        guesses = [self._baselines.run(len(e), course, len(classes)) for e, course in stages]
-        lessons = [(events, self._lessons(course, classes)) for events, course in stages]
+        classes = len(self._classes)
+        guesses = [self._baselines.run(len(e), course, classes) for e, course in stages]
+        lessons = [(events, self._lessons(course)) for events, course in stages]
         forecasts = {name: entry.run(lessons) for name, entry in self._contestants.items()}
         coded = [entry.coded(forecasts[name]) for name, entry in self._contestants.items()]
         choices, probabilities = map(list, zip(*coded, strict=True))
@@ -215,10 +218,11 @@ class Engine:
         threshold = (self.settings.threshold or 0.5) if self._board.multilabel else None
         return Outcome(first, batch.ids, forecasts, windows, threshold)
 
-    def _lessons(self, course: Course, classes: list[Any]) -> Lessons:
-        events, *columns = course
-        rows, codes, weights, due = columns if self.settings.learn else (c[:0] for c in columns)
-        return Lessons(events, rows, Labels(codes, classes), weights, due)
+    def _lessons(self, course: Course) -> Lessons:
+        if not self.settings.learn:
+            return NO_LESSONS
+        events, rows, codes, weights, due = course
+        return Lessons(events, rows, Labels(codes, self._classes.values), weights, due)
 
     def summary(self) -> dict[str, Any]:
         """The figures so far, as plain data with None for what is undefined.
@@ -347,7 +351,7 @@ def merged_summary(engines: Sequence[Engine]) -> dict[str, Any]:
     if any(part.models != parts[0].models for part in parts):
         raise UsageError("metrics merge only between runs of the same models")
     totals = parts[0] if len(parts) == 1 else Totals.merged(parts, settings.positive)
-    summary = added([engine._tallied() for engine in engines]) | totals.figures()
+    summary: dict[str, Any] = added([engine._tallied() for engine in engines]) | totals.figures()
     for index, counts in summary.pop("by_model").items():
         summary["models"][index] |= counts
     health = FieldHealth() if engines[1:] else engines[0].field_health

@@ -60,7 +60,8 @@ def scores_of(keys: Ints) -> Floats:
 
 def _middles(bins: Ints) -> Floats:
     depths = np.minimum(bins, 2 * _SIDE - bins)
-    nearer = np.minimum((depths + _LOWEST << _SHIFT) + (1 << _SHIFT - 1), _HALF).view(np.float64)
+    bits = np.minimum((depths + _LOWEST << _SHIFT) + (1 << _SHIFT - 1), _HALF)
+    nearer: Floats = bits.view(np.float64)
     return np.where(bins <= _SIDE, nearer, 1 - nearer)
 
 

@@ -36,7 +36,8 @@ class Course(NamedTuple):
         if not len(self.codes) or self.codes.min() > NONE:
             return self
         kept = np.flatnonzero(self.codes > NONE)
-        return Course(self.events, *(column[kept] for column in self[1:]))
+        events, rows, codes, weights, due = self
+        return Course(events, rows[kept], codes[kept], weights[kept], due[kept])
 
 
 class Scorable(NamedTuple):

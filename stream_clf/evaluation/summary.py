@@ -59,7 +59,7 @@ class Totals:
         confusions = np.zeros((len(first.models), len(classes) + 1, len(classes) + 1))
         for part, place in zip(parts, places, strict=True):
             by_class[:, :, place] += part.by_class
-            confusions[:, *np.ix_(place, place)] += part.confusions
+            confusions[:, np.array(place)[:, None], place] += part.confusions
         seen = [classes.values[code] for code in np.flatnonzero(by_class[0, TRUE, 1:])]
         if positive is None and 0 < len(seen) <= 2 and not first.multilabel:
             positive = default_positive(seen)

@@ -128,10 +128,12 @@ class History:
 
     def __init__(self, models: int, tree: Tree = None) -> None:
         shape = (HISTORY_POINTS, models + len(BASELINES), len(METRICS))
-        self._sums = {"values": np.zeros(shape), "weights": np.zeros(shape)}
+        self._sums: dict[str, Any] = {"values": np.zeros(shape), "weights": np.zeros(shape)}
         self._sums |= {name: np.zeros((HISTORY_POINTS, models)) for name in ("rises", "falls")}
         self._sums["events"] = np.zeros(HISTORY_POINTS)
-        self._edges = {name: np.zeros(HISTORY_POINTS, np.int64) for name in ("start", *_ENDS)}
+        self._edges: dict[str, Any] = {
+            name: np.zeros(HISTORY_POINTS, np.int64) for name in ("start", *_ENDS)
+        }
         self._pending: list[Windows] = []
         self._width, self._windows = 1, 0
         if tree:

@@ -75,7 +75,7 @@ def test_the_engine_predicts_as_the_model_does_and_scores_as_scikit_learn():
     [
         (LogisticRegression(), {"delay": 9, "threshold": 0.3}),
         (LogisticRegression(), {"late_labels": True, "explain": 2}),
-        (linear_model.LogisticRegression(), {}),
+        (MultiLabelClassifier(linear_model.LogisticRegression()), {}),
     ],
 )
 def test_cuts_and_restarts_change_nothing(model, settings):

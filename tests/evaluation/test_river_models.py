@@ -30,7 +30,10 @@ class LargestFeature(base.Classifier):
         (preprocessing.StandardScaler() | tree.HoeffdingTreeClassifier(), True),
         (preprocessing.StandardScaler() | LogisticRegression(), True),
         (linear_model.SoftmaxRegression(), False),
-        (ensemble.VotingClassifier([naive_bayes.GaussianNB(), LargestFeature()]), False),
+        (
+            ensemble.VotingClassifier([naive_bayes.GaussianNB(), linear_model.SoftmaxRegression()]),
+            False,
+        ),
         (LargestFeature(), False),
     ],
     ids=lambda value: type(value).__name__,
