@@ -17,7 +17,7 @@ from .errors import InputError, UsageError
 from .evaluation.baselines import Baselines
 from .evaluation.classes import Classes
 from .evaluation.clock import END_OF_TIME, NO_TIME, Clock
-from .evaluation.contestant import Contestant
+from .evaluation.contestant import Contestant, run_models
 from .evaluation.field_health import FieldHealth
 from .evaluation.held import concatenated
 from .evaluation.id_ring import id_keys
@@ -59,6 +59,8 @@ class Engine:
         self.settings, self._classes = settings, classes
         self._enter(models, Classes(labels))
         self.field_health = FieldHealth()
+        self.run_models = run_models
+        """The one place where models run; a cluster replaces it to run them elsewhere."""
         self._baselines, self._clock = Baselines(), Clock()
         self._counts: Counter[str] = Counter()
         unlabelled = settings.unlabelled
@@ -207,7 +209,9 @@ class Engine:
         classes = len(self._classes)
         guesses = [self._baselines.run(len(e), course, classes) for e, course in stages]
         lessons = [(events, self._lessons(course)) for events, course in stages]
-        forecasts = {name: entry.run(lessons) for name, entry in self._contestants.items()}
+        models = {name: entry.model for name, entry in self._contestants.items()}
+        parts = self.run_models(models, lessons, self.settings.explain)
+        forecasts = {name: entry.decided(parts[name]) for name, entry in self._contestants.items()}
         coded = [entry.coded(forecasts[name]) for name, entry in self._contestants.items()]
         choices, probabilities = map(list, zip(*coded, strict=True))
         choices += guesses[0] if len(stages) == 1 else map(concatenated, zip(*guesses, strict=True))

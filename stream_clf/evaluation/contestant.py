@@ -1,6 +1,6 @@
-"""One model in an engine: runs it, and puts its answers in the engine's terms."""
+"""One model in an engine: with its answers put in the engine's terms."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,15 @@ from .river_model import is_multilabel, runnable
 from .settings import Settings
 
 
+def run_models(
+    models: Mapping[str, Any], stages: list[tuple[Events, Lessons]], explain: int
+) -> dict[str, list[Forecast]]:
+    return {
+        name: [model.run(*stage, explain=explain) for stage in stages]
+        for name, model in models.items()
+    }
+
+
 class Contestant:
     def __init__(self, model: Any, settings: Settings, classes: Classes) -> None:
         self.model = runnable(model)
@@ -28,8 +37,8 @@ class Contestant:
         """The class of each column of probabilities; it outlasts a change of model."""
         self._column_of = np.zeros(0, np.int64)
 
-    def run(self, stages: list[tuple[Events, Lessons]]) -> Forecast:
-        parts = [self.model.run(*stage, explain=self._settings.explain) for stage in stages]
+    def decided(self, parts: list[Forecast]) -> Forecast:
+        """One forecast from a batch's stages, after any threshold or alert rate."""
         forecast = parts[0] if len(parts) == 1 else _joined(parts)
         return self._alerts.decide(forecast, self._settings.positive) if self._alerts else forecast
 
