@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import os
 import pickle
 import statistics
 import time
@@ -10,6 +9,7 @@ import time
 from river import compose, evaluate, metrics
 
 import stream_clf
+from stream_clf.atomic import replacing
 from stream_clf.connectors import replay
 from stream_clf.learners import from_spec
 
@@ -84,11 +84,8 @@ def _saving(name, ours, peer):
     our_path, peer_path = data_folder() / "ours.model", data_folder() / "peer.pickle"
 
     def save_peer():
-        with peer_path.with_suffix(".tmp").open("wb") as file:
+        with replacing(peer_path) as file:  # as safely as ours
             pickle.dump(peer, file, pickle.HIGHEST_PROTOCOL)
-            file.flush()
-            os.fsync(file.fileno())
-        peer_path.with_suffix(".tmp").replace(peer_path)
 
     calls = {
         "save": (lambda: ours.save(our_path), save_peer),

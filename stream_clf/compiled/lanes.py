@@ -30,9 +30,9 @@ def spread(value: float) -> Lanes:
     return np.full(WIDTH, value)
 
 
-def gather(values: Any, positions: Any, start: int) -> Lanes:
-    """The floats at the eight positions from `positions[start]` on."""
-    return values[positions[lanes(start)]]
+def scattered(positions: Any, start: int) -> Lanes:
+    """The index of the elements at the eight positions from `positions[start]` on."""
+    return positions[lanes(start)]
 
 
 def total(values: Lanes) -> float:

@@ -25,6 +25,7 @@ class _LanesType(types.Type):  # type: ignore[misc]
 FLOATS = _LanesType("float_lanes", _VECTOR)
 MASK = _LanesType("mask_lanes", ir.VectorType(ir.IntType(1), lanes.WIDTH))
 INDEX = _LanesType("index_lanes", _INT64)
+SCATTERED = _LanesType("scattered_lanes", ir.ArrayType(_INT64, lanes.WIDTH))
 
 register_model(_LanesType)(lambda manager, t: models.PrimitiveModel(manager, t, t.representation))
 register_jitable(**OPTIONS)(lanes.padded)
@@ -106,43 +107,57 @@ def _total(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.extract_element(vector, _INT32(0))
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _addresses(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+    """One address for all lanes if they are adjacent, or else one for each."""
     data = context.make_array(signature.args[0])(context, builder, values[0]).data
-    return builder.bitcast(builder.gep(data, [values[1]], inbounds=True), _VECTOR.as_pointer())
+    if signature.args[1] == INDEX:
+        return [
+            builder.bitcast(builder.gep(data, [values[1]], inbounds=True), _VECTOR.as_pointer())
+        ]
+    positions = (builder.extract_value(values[1], lane) for lane in range(lanes.WIDTH))
+    return [builder.gep(data, [position], inbounds=True) for position in positions]
 
 
 def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    return builder.load(_address(context, builder, signature, values), align=8)
+    loaded = [builder.load(a, align=8) for a in _addresses(context, builder, signature, values)]
+    if signature.args[1] == INDEX:
+        return loaded[0]
+    vector = _VECTOR(ir.Undefined)
+    for lane, value in enumerate(loaded):
+        vector = builder.insert_element(vector, value, _INT32(lane))
+    return vector
 
 
 def _store(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    builder.store(values[2], _address(context, builder, signature, values), align=8)
+    whole = signature.args[1] == INDEX
+    for lane, address in enumerate(_addresses(context, builder, signature, values)):
+        value = values[2] if whole else builder.extract_element(values[2], _INT32(lane))
+        builder.store(value, address, align=8)
     return context.get_dummy_value()
 
 
-def _gather(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    data, positions = (
-        context.make_array(signature.args[i])(context, builder, values[i]).data for i in (0, 1)
-    )
-    vector = _VECTOR(ir.Undefined)
-    for lane in range(lanes.WIDTH):
-        position = builder.load(builder.gep(positions, [builder.add(values[2], _INT64(lane))]))
-        value = builder.load(builder.gep(data, [position]))
-        vector = builder.insert_element(vector, value, _INT32(lane))
-    return vector
+def _scattered(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, values[0]).data
+    first = builder.gep(data, [values[1]], inbounds=True)
+    positions = [builder.load(builder.gep(first, [_INT64(lane)])) for lane in range(lanes.WIDTH)]
+    return cgutils.pack_array(builder, positions)
 
 
 def _as_float(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return _spread(builder, context.cast(builder, values[0], signature.args[0], types.float64))
 
 
-_ROW = types.Array(types.float64, 1, "C")
+_ACCESSES = [(types.Array(types.float64, 1, "C"), index) for index in (INDEX, SCATTERED)]
 _define(lanes.lanes, lambda start: INDEX, lambda context, builder, signature, values: values[0])
 _define(lanes.spread, lambda value: FLOATS, _as_float)
-_define(lanes.gather, lambda values, positions, start: FLOATS, _gather)
+_define(lanes.scattered, lambda positions, start: SCATTERED, _scattered)
 _define(lanes.total, lambda values: types.float64, _total)
-_define(operator.getitem, lambda *given: FLOATS if given == (_ROW, INDEX) else None, _load)
-_define(operator.setitem, lambda *g: types.none if g == (_ROW, INDEX, FLOATS) else None, _store)
+_define(operator.getitem, lambda *given: FLOATS if given in _ACCESSES else None, _load)
+_define(
+    operator.setitem,
+    lambda *g: types.none if g[:2] in _ACCESSES and g[2] == FLOATS else None,
+    _store,
+)
 
 for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
     for _operator in (_name, f"i{_name}"):

@@ -1,8 +1,11 @@
 """Named numbers and arrays that Python and compiled code share without copying."""
 
 import ctypes
+import functools
 import inspect
-from collections.abc import Iterator, Mapping
+import math
+import struct
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypeAlias, get_args, get_origin
 
 import numpy as np
@@ -47,15 +50,22 @@ class Field(NamedTuple):
     shape: Shape
 
 
-class Signature(NamedTuple):
+class Signature:
     """What compiled code must know of a state: its class, and those of the states it holds."""
 
-    cls: type["State"]
-    parts: tuple[tuple[str, "Signature"], ...]
+    # Goes up whenever a state comes to hold another kind of part, which outdates its holders'.
+    epoch = 0
+
+    def __init__(self, cls: type["State"], parts: tuple[tuple[str, "Signature"], ...]) -> None:
+        self.cls, self.parts = cls, parts
 
     def __str__(self) -> str:
         parts = ",".join(str(part) for _, part in self.parts)
         return f"{self.cls.__module__}.{self.cls.__qualname__}({parts})"
+
+
+# Equal signatures are one object, and so are quick to compare.
+_signature_of = functools.cache(Signature)
 
 
 class State:
@@ -69,12 +79,15 @@ class State:
     fields: ClassVar[dict[str, Field]] = {}
     word_count: ClassVar[int] = 0
     _defaults: ClassVar[dict[str, Any]] = {}
+    _part_names: ClassVar[list[str]] = []
+    _blank: ClassVar[tuple[bytes, dict[str, Any], list[str]]]
 
     def __init_subclass__(cls) -> None:
         cls.fields, cls._defaults = dict(cls.fields), dict(cls._defaults)
         for name, annotation in inspect.get_annotations(cls, eval_str=True).items():
             if getattr(annotation, "__origin__", None) is not ClassVar:
                 cls._declare(name, annotation, cls.__dict__.get(name))
+        cls._part_names = [name for name, field in cls.fields.items() if field.kind is State]
 
     @classmethod
     def _declare(cls, name: str, annotation: Any, declared: Any) -> None:
@@ -95,28 +108,44 @@ class State:
         setattr(cls, name, _accessor(name, field))
 
     def __init__(self, **values: Any) -> None:
-        self._allocate()
-        for name, field in self.fields.items():
-            if isinstance(field.kind, ArrayKind) and name not in values:
-                sizes = [axis if isinstance(axis, int) else 0 for axis in field.shape.axes]
-                setattr(self, name, _filled(sizes, field))
-        for name, value in (self._defaults | values).items():
+        cls = type(self)
+        if "_blank" not in cls.__dict__:
+            cls._blank = cls._make_blank()
+        self._allocate(*cls._blank[:2])
+        for name in cls._blank[2]:
+            if name not in values:
+                setattr(self, name, _filled(self._held[name].shape, self.fields[name]))
+        for name, value in values.items():
             if name not in self.fields:
-                raise TypeError(f"{type(self).__name__} has no field {name!r}")
+                raise TypeError(f"{cls.__name__} has no field {name!r}")
             setattr(self, name, value)
 
-    def _allocate(self) -> None:
-        words = (ctypes.c_int64 * max(self.word_count, 1))()
-        self.address = ctypes.addressof(words)
-        self.int_words = memoryview(words).cast("B").cast("q")
-        self.float_words = memoryview(words).cast("B").cast("d")
-        self._held: dict[str, Any] = {}
+    @classmethod
+    def _make_blank(cls) -> tuple[bytes, dict[str, Any], list[str]]:
+        """A new state's words and arrays, and the names of those that are not empty."""
+        blank = object.__new__(cls)
+        blank._allocate(bytes(8 * max(cls.word_count, 1)), {})
+        for name, field in cls.fields.items():
+            if isinstance(field.kind, ArrayKind):
+                sizes = [axis if isinstance(axis, int) else 0 for axis in field.shape.axes]
+                setattr(blank, name, _filled(sizes, field))
+        for name, value in cls._defaults.items():
+            setattr(blank, name, value)
+        return bytes(blank.int_words), blank._held, [n for n, a in blank._held.items() if a.size]
+
+    def _allocate(self, content: bytes, held: dict[str, Any]) -> None:
+        words = bytearray(content)
+        self.address = ctypes.addressof(ctypes.c_char.from_buffer(words))
+        self.int_words, self.float_words = memoryview(words).cast("q"), memoryview(words).cast("d")
+        self._held = held.copy()
+        self._signed: tuple[int, Any] = (-1, None)
 
     def signature(self) -> Signature:
-        return Signature(type(self), tuple((n, part.signature()) for n, part in self._parts()))
-
-    def _parts(self) -> Iterator[tuple[str, "State"]]:
-        return ((n, self._held[n]) for n, field in self.fields.items() if field.kind is State)
+        if self._signed[0] != Signature.epoch:
+            parts = tuple([(name, self._held[name].signature()) for name in self._part_names])
+            self._signed = Signature.epoch, _signature_of(type(self), parts)
+        signature: Signature = self._signed[1]
+        return signature
 
     def arrays_along(self, axis: Axis) -> Iterator[tuple["State", str, Field]]:
         """Each array with this axis, here and in the states held here, as (owner, name, field)."""
@@ -201,6 +230,7 @@ class State:
 
 def _accessor(name: str, field: Field) -> property:
     word, kind = field.word, field.kind
+    pack_array = struct.Struct("q" * (1 + getattr(kind, "ndim", 0))).pack_into
 
     def set_float(state: State, value: float) -> None:
         state.float_words[word] = value
@@ -209,6 +239,8 @@ def _accessor(name: str, field: Field) -> property:
         state.int_words[word] = int(value)
 
     def set_state(state: State, value: State) -> None:
+        if name in state._held and state._held[name].signature() is not value.signature():
+            Signature.epoch += 1
         state._held[name] = value
         state.int_words[word] = value.address
 
@@ -216,8 +248,7 @@ def _accessor(name: str, field: Field) -> property:
         value = state._held[name] = np.ascontiguousarray(value, kind.dtype)
         if value.ndim != kind.ndim:
             raise TypeError(f"{name} takes {kind.ndim} dimensions, not {value.ndim}")
-        for offset, number in enumerate((address_of(value), *value.shape), word):
-            state.int_words[offset] = number
+        pack_array(state.int_words, 8 * word, address_of(value), *value.shape)
 
     if kind is float:
         return property(lambda state: state.float_words[word], set_float)
@@ -227,16 +258,21 @@ def _accessor(name: str, field: Field) -> property:
 
 
 def address_of(values: NDArray[Any]) -> int:
-    return values.ctypes.data
+    """`values.ctypes.data` at a fifth of the cost: NumPy's C API fixes where an array keeps it."""
+    return _WORD_AT(id(values) + object.__basicsize__).value
 
 
-def _filled(sizes: list[int], field: Field) -> NDArray[Any]:
-    values = np.zeros(sizes, field.kind.dtype)
-    if values.size >= 8:
+_WORD_AT = ctypes.c_int64.from_address
+
+
+def _filled(sizes: Sequence[int], field: Field) -> NDArray[Any]:
+    size = math.prod(sizes)
+    if size >= 8 and field.kind.dtype == "float64":
         # Lanes that straddle two cache lines load and store at half the speed.
-        padded = np.zeros(values.size + 64 // values.itemsize, values.dtype)
-        start = -address_of(padded) % 64 // values.itemsize
-        values = padded[start : start + values.size].reshape(sizes)
+        padded = np.zeros(size + 8)
+        values = np.ndarray(sizes, float, padded, -address_of(padded) % 64)
+    else:
+        values = np.zeros(sizes, field.kind.dtype)
     if field.shape.fill:
         values.fill(field.shape.fill)
     return values

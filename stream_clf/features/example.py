@@ -3,7 +3,7 @@
 import math
 
 from ..compiled import Floats, Ints, State, compiled, scratch
-from ..compiled.lanes import WIDTH, lanes, spread, total
+from ..compiled.lanes import WIDTH, lanes, scattered, spread, total
 
 SLOTS = "slots"
 """The axis with a place for each feature that a model knows."""
@@ -20,7 +20,8 @@ class Example(State):
 
     The first `dense` features are always slots 0 to `dense - 1`, a whole number of lanes, and
     are 0 when absent. The others follow in the order of their keys, so no sum depends on the
-    order of an event's fields. A feature that the model does not know has the value 0.
+    order of an event's fields. A feature that the model does not know has the value 0 and the
+    blank slot, and so has the padding from `size` to a whole number of lanes.
 
     For learners that set `max_width`, `vector` holds the same values by coordinate. It is
     padded with zeros from `width` to a whole number of lanes.
@@ -46,10 +47,9 @@ class Example(State):
         sums = spread(0.0)
         for start in range(0, self.dense, WIDTH):
             sums += weights[lanes(start)] * self.values[lanes(start)]
-        product = total(sums)
-        for i in range(self.dense, self.size):
-            product += weights[self.slots[i]] * self.values[i]
-        return product
+        for start in range(self.dense, self.size, WIDTH):
+            sums += weights[scattered(self.slots, start)] * self.values[lanes(start)]
+        return total(sums)
 
     @compiled
     def add_to(self, weights: Floats, factor: float) -> None:
@@ -61,12 +61,9 @@ class Example(State):
     @compiled
     def squared_norm(self) -> float:
         sums = spread(0.0)
-        for start in range(0, self.dense, WIDTH):
+        for start in range(0, self.size, WIDTH):
             sums += self.values[lanes(start)] * self.values[lanes(start)]
-        squares = total(sums)
-        for i in range(self.dense, self.size):
-            squares += self.values[i] * self.values[i]
-        return squares
+        return total(sums)
 
 
 @compiled

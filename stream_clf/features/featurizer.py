@@ -49,8 +49,7 @@ class Featurizer(State):
     def gather(self, feed: Feed, row: int) -> bool:
         """Fill in the example's slots and given values, unless that needs `make_room`."""
         example = self.example
-        # The first event's numbers move to the front, and are padded.
-        self.present_wanted = self.gatherer.room_wanted(feed, row, example.dense) + WIDTH
+        self.present_wanted = self.gatherer.room_wanted(feed, row, example.dense) + 2 * WIDTH
         if self.present_wanted > len(example.slots) or example.dense > len(feed.dense_columns):
             self.slots_wanted = self.numbers_wanted = self.width_wanted = 0
             return False
@@ -70,6 +69,8 @@ class Featurizer(State):
                 example.values[i] = example.given[i]
             else:
                 example.values[i] = scaler.scaled(self.rows[slot], example.given[i])
+        for i in range(example.size, padded(example.size)):
+            example.slots[i], example.values[i] = self.gatherer.blank_slot, 0.0
         if self.projection.max_width:
             self.projection.project(example)
 

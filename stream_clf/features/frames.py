@@ -1,8 +1,8 @@
 """Data frames, arrays and sparse matrices as events, and results in the caller's kind of frame."""
 
-import io
+import functools
 import sys
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,12 @@ from .events import Events, columns_named
 from .keys import field_hashes
 from .mappings import events_of, events_of_json
 from .roles import BY_VALUE, DROP, Roles
+from .tables import Table, table_of
 from .texts import Texts, offsets_of
 
 # Small enough that a converted chunk is still in the processor's cache when it is learned.
 _CELLS_PER_CHUNK = 2**19
+_FEW_LABELS = 64
 
 
 def events_of_frame(frame: Any, roles: Roles) -> Events:
@@ -37,100 +39,74 @@ def chunks_of(frame: Any, roles: Roles, cells: int = _CELLS_PER_CHUNK) -> Iterat
         table = frame if isinstance(frame, np.ndarray) else np.array(frame, object)
         yield from _of_array(table, roles, cells)
     else:
-        yield from _of_frame(_wrapped(frame), roles, cells)
+        yield from _of_table(_table(frame), roles, cells)
 
 
 def row_count(frame: Any) -> int:
-    sized = hasattr(frame, "shape") or isinstance(frame, list | tuple)
-    return int(
-        frame.shape[0] if hasattr(frame, "shape") else len(frame if sized else _wrapped(frame))
-    )
+    if isinstance(frame, list | tuple):
+        return len(frame)
+    return int(frame.shape[0] if hasattr(frame, "shape") else len(_table(frame).native))
 
 
-def _wrapped(frame: Any) -> Any:
-    import narwhals
-
-    try:
-        return narwhals.from_native(frame, eager_only=True)
-    except TypeError as error:
-        kind = type(frame).__name__
-        raise InputError(f"expected a data frame, an array or mappings, not {kind}") from error
+def _table(frame: Any) -> Table:
+    if (table := table_of(frame)) is None:
+        raise InputError(f"expected a data frame, an array or mappings, not {type(frame).__name__}")
+    return table
 
 
-def _of_array(table: Any, roles: Roles, cells: int) -> Iterator[Events]:
-    if table.dtype.names:
-        yield events_of(
-            (dict(zip(table.dtype.names, r, strict=True)) for r in table.tolist()), roles
-        )
+def _of_array(array: Any, roles: Roles, cells: int) -> Iterator[Events]:
+    if array.dtype.names:
+        yield _of_rows(array.dtype.names, array.tolist(), roles)
         return
-    if table.ndim != 2:
-        raise InputError(f"expected an array of events by features, not of shape {table.shape}")
-    names = [str(column) for column in range(table.shape[1])]
+    if array.ndim != 2:
+        raise InputError(f"expected an array of events by features, not of shape {array.shape}")
+    names = _numbered(array.shape[1])
     step = max(cells // max(len(names), 1), 1)
-    for start in range(0, max(len(table), 1), step):
-        chunk = table[start : start + step]
-        if table.dtype.kind in "biuf" and all(roles.of(name) == BY_VALUE for name in names):
-            yield Events.dense(
-                names,
-                np.ma.filled(chunk.astype(float), np.nan) if hasattr(chunk, "mask") else chunk,
-            )
+    for start in range(0, max(len(array), 1), step):
+        chunk = array[start : start + step]
+        if array.dtype.kind not in "biuf" or roles.by_field():
+            yield _of_rows(names, chunk.tolist(), roles)
         else:
-            yield events_of((dict(zip(names, row, strict=True)) for row in chunk.tolist()), roles)
+            masked = hasattr(chunk, "mask")
+            yield Events.dense(names, chunk.astype(float).filled(np.nan) if masked else chunk)
 
 
-def _of_frame(frame: Any, roles: Roles, cells: int) -> Iterator[Events]:
-    numeric, others = [], []
-    for position, (name, dtype) in enumerate(frame.schema.items()):
-        role = roles.of(str(name))
-        if role == BY_VALUE and (dtype.is_numeric() or dtype.is_boolean()):
-            numeric.append(position)
-        elif role != DROP:
-            others.append(position)
-    names = [str(name) for name in frame.columns]
-    numbers = frame if len(numeric) == len(names) else frame[:, numeric]
-    numeric_names = [names[position] for position in numeric]
-    step = max(cells // max(len(names), 1), 1024)
-    for start in range(0, max(len(frame), 1), step):
-        rows = slice(start, min(start + step, len(frame)))
-        matrix = (
-            _matrix(numbers if step >= len(frame) else numbers[rows])
-            if numeric
-            else np.empty((rows.stop - start, 0))
-        )
-        if others:
-            yield _of_other_columns(frame[rows, others], roles).with_matrix(numeric_names, matrix)
-        else:
-            yield Events.dense(numeric_names, matrix)
+@functools.lru_cache(maxsize=8)
+def _numbered(count: int) -> tuple[str, ...]:
+    return tuple(map(str, range(count)))
 
 
-def _matrix(frame: Any) -> FloatMatrix:
-    native = frame.to_native()
-    if frame.implementation.is_pandas_like():
-        matrix = native.to_numpy(np.float64, na_value=np.nan)
-    elif frame.implementation.is_polars():
-        floats = all(dtype.is_float() for dtype in native.dtypes)
-        matrix = (native if floats else native.cast(float)).to_numpy(order="c")
-    else:
-        columns = [column.cast("float64", safe=False).to_numpy() for column in native.columns]
-        matrix = np.stack(columns, axis=1)
-    return np.ascontiguousarray(matrix, np.float64)
-
-
-def _of_other_columns(frame: Any, roles: Roles) -> Events:
-    if frame.implementation.is_polars() and all(map(_has_plain_json, frame.to_native().dtypes)):
-        lines = io.BytesIO()
-        frame.to_native().write_ndjson(lines)
-        data = np.frombuffer(lines.getbuffer(), np.uint8)
-        return events_of_json(data, np.append(0, np.flatnonzero(data == ord("\n")) + 1), roles)
-    names = [str(name) for name in frame.columns]
-    rows = zip(*(column.to_list() for column in frame.iter_columns()), strict=True)
+def _of_rows(names: Sequence[str], rows: Iterable[Sequence[Any]], roles: Roles) -> Events:
     return events_of((dict(zip(names, row, strict=True)) for row in rows), roles)
 
 
-def _has_plain_json(dtype: Any) -> bool:
-    """Whether polars writes this type's values as `as_json` would."""
-    kinds = ("Object", "Binary", "Duration", "Datetime", "Float32", "Float16", "Decimal")
-    return not any(kind in repr(dtype) for kind in kinds)
+def _of_table(table: Table, roles: Roles, cells: int) -> Iterator[Events]:
+    """Numeric columns become the matrix; the others are read as JSON."""
+    names, count = list(map(str, table.names())), len(table.native)
+    read_as = [roles.of(name) for name in names] if roles.by_field() else [BY_VALUE] * len(names)
+    in_matrix = [n and role == BY_VALUE for n, role in zip(table.numeric(), read_as, strict=True)]
+    numeric = [i for i, is_in in enumerate(in_matrix) if is_in]
+    others = [i for i, is_in in enumerate(in_matrix) if not is_in and read_as[i] != DROP]
+    numbers, rest = (
+        table.columns(part) if 0 < len(part) < len(names) else table.native
+        for part in (numeric, others)
+    )
+    numeric_names, step = [names[i] for i in numeric], max(cells // max(len(names), 1), 4096)
+    for start in range(0, max(count, 1), step):
+        rows, size = slice(start, start + step), min(step, count - start)
+        if numeric and size:
+            matrix = table.matrix(numbers if size == count else numbers[rows])
+        else:
+            matrix = np.empty((size, len(numeric)))
+        if not others:
+            yield Events.dense(numeric_names, matrix)
+            continue
+        part = rest if size == count else rest[rows]
+        if (lines := table.json_lines(part)) is None:
+            entries = _of_rows([names[i] for i in others], table.rows(part), roles)
+        else:
+            entries = events_of_json(lines, np.append(0, np.flatnonzero(lines == 10) + 1), roles)
+        yield entries.with_matrix(numeric_names, matrix)
 
 
 def _of_sparse(matrix: Any, roles: Roles) -> Events:
@@ -170,7 +146,7 @@ def labels_of(column: Any) -> Labels:
     if isinstance(values, np.ndarray):
         if values.ndim != 1:
             raise InputError(f"expected one label for each event, not shape {values.shape}")
-        if values.dtype.kind in "biuf" and len(values):
+        if values.dtype.kind in "biuf" and len(values) > _FEW_LABELS:
             least, most = values.min().item(), values.max().item()
             if most - least < MAX_CLASSES and abs(least) < 2**53:
                 codes = values.astype(np.int64)
@@ -202,31 +178,11 @@ def series_like(frame: Any, classes: Sequence[Hashable], codes: Ints) -> Any:
         values = np.array(classes)[codes]
     else:
         values = np.fromiter([*classes, None], object)[codes]
-    library = _library_of(frame)
-    if library is None:
-        return values
-    if library.__name__ == "pandas":
-        return library.Series(values, index=frame.index)
-    plain = values.tolist() if values.dtype == object else values
-    if library.__name__ == "polars":
-        return library.Series(plain, strict=False)
-    return library.chunked_array([library.array(plain)])
+    table = table_of(frame)
+    return table.series(values) if table else values
 
 
 def frame_like(frame: Any, columns: Sequence[Hashable], matrix: FloatMatrix) -> Any:
     """A matrix as a frame of the same library, or as it is. Only pandas takes any column name."""
-    library = _library_of(frame)
-    if library is None:
-        return matrix
-    if library.__name__ == "pandas":
-        names = library.Index(list(columns), tupleize_cols=False)
-        return library.DataFrame(matrix, index=frame.index, columns=names, copy=False)
-    by_name = {str(name): matrix[:, i] for i, name in enumerate(columns)}
-    return library.DataFrame(by_name) if library.__name__ == "polars" else library.table(by_name)
-
-
-def _library_of(frame: Any) -> Any:
-    for name, kind in (("pandas", "DataFrame"), ("polars", "DataFrame"), ("pyarrow", "Table")):
-        if name in sys.modules and isinstance(frame, getattr(sys.modules[name], kind)):
-            return sys.modules[name]
-    return None
+    table = table_of(frame)
+    return table.frame(columns, matrix) if table else matrix

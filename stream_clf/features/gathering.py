@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from ..compiled import Floats, Ints, State, compiled, scratch
-from ..compiled.lanes import WIDTH, gather, lanes, spread
+from ..compiled.lanes import WIDTH, lanes, scattered, spread
 from .events import Events
 from .example import PRESENT, Example, is_usable
 from .vocabulary import Vocabulary
@@ -68,7 +68,7 @@ class Gatherer(State):
             feed.match_columns(vocabulary, example.dense)
         numbers = feed.events.matrix[row]
         for start in range(0, example.dense, WIDTH):
-            found = gather(numbers, feed.dense_columns, start) if len(numbers) else spread(0.0)
+            found = numbers[scattered(feed.dense_columns, start)] if len(numbers) else spread(0.0)
             example.given[lanes(start)] = found + feed.dense_gaps[lanes(start)]
         example.size, example.unknown, example.unusable = example.dense, 0, 0
         if feed.other_count or feed.events.starts[row + 1] > feed.events.starts[row]:

@@ -1,7 +1,9 @@
 """Python mappings as events. They travel as JSON, so they are read exactly as a log would be."""
 
 import decimal
+import functools
 import math
+import threading
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -25,11 +27,18 @@ def events_of(mappings: Iterable[Mapping[Any, Any]], roles: Roles) -> Events:
 
 def events_of_json(data: Any, offsets: Any, roles: Roles) -> Events:
     """Read JSON objects that all have to be usable."""
-    records = JsonReader(roles).read(data, offsets[:-1], offsets[1:])
+    reader = _reader(roles, threading.get_ident()) if len(data) < 2**16 else JsonReader(roles)
+    records = reader.read(data, offsets[:-1], offsets[1:])
     if records.problems.any():
         row = int(np.flatnonzero(records.problems)[0])
         raise refusal(records.problems[row], f"event {row}")
     return records.events
+
+
+@functools.lru_cache(maxsize=16)
+def _reader(roles: Roles, thread: int) -> JsonReader:
+    """Making a reader takes longer than reading a small batch."""
+    return JsonReader(roles)
 
 
 def refusal(problem: int, which: str = "the event") -> InputError:
@@ -40,7 +49,7 @@ def as_json(mapping: Mapping[Any, Any]) -> bytes:
     try:
         text = orjson.dumps(mapping, _plain)
         # orjson writes an infinity as null, but it has to be counted.
-        if b"null" not in text or not _has_infinity(mapping):
+        if text.find(b"null") < 0 or not _has_infinity(mapping):
             return text
     except TypeError:
         pass

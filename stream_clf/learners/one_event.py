@@ -17,6 +17,7 @@ from ..features.texts import Texts
 from .model import NEEDS_ROOM, Model, Plan, Witness, follow
 
 _TICKET = Feed.fields["ticket"].word
+_MOST_FAILURES = 200
 _NUMBER_TYPES = (float, int, np.floating, np.integer, np.bool_)
 
 
@@ -56,11 +57,15 @@ class NumberDoor(Door):
         self.pack = struct.Struct(f"{len(keys)}d").pack_into
         self.values_of = operator.itemgetter(*keys) if len(keys) > 1 else lambda x: (x[keys[0]],)
         self.values: tuple[Any, ...] = ()
+        self.failures = 0
 
 
 class _Record(State):
     data: Bytes
     size: int
+
+
+_SIZE = _Record.fields["size"].word
 
 
 @kernel
@@ -89,7 +94,8 @@ class JsonDoor(Door):
             self.record.data = np.empty(2 * size, np.uint8)
             self.buffer = self.record.data.data
             self.reader.reserve(2 * size)
-        self.buffer[:size], self.record.size = text, size
+        self.buffer[:size] = text
+        self.record.int_words[_SIZE] = size
         self.feed_words[_TICKET] += 1
         while problem := self.read():
             if problem > 0:
@@ -126,7 +132,9 @@ class Doors:
                     door.values = values
                 return door
             except (KeyError, TypeError, ValueError, OverflowError, struct.error):
-                pass
+                # Exceptions are dear, so a door that keeps failing goes.
+                door.failures += 1
+                self.numbers = door if door.failures < _MOST_FAILURES else None
         return self._load_other(x)
 
     def _load_other(self, x: Mapping[Any, Any]) -> Door:

@@ -19,6 +19,7 @@ from ..compiled.lanes import (
     maximum,
     minimum,
     multiply_add,
+    scattered,
     spread,
     sqrt,
     total,
@@ -34,11 +35,6 @@ from .rule import CLASSES, Conversion, Merging, Verdict
 # Keeps the first steps of a feature in proportion to their gradients.
 _LEAST_STIFFNESS = 0.25
 _NORM_MEMORY = 10_000.0
-
-
-@compiled
-def _weight(pull: Lanes, stiffness: Lanes, l1: float, l2: float) -> Lanes:
-    return (pull - minimum(maximum(pull, -l1), l1)) / (stiffness + l2)
 
 
 class GradientRule(LinearRule):
@@ -67,20 +63,22 @@ class GradientRule(LinearRule):
     intercepts: Floats = array(CLASSES)
 
     @compiled
+    def _weights(self, pull: Any, stiffness: Any, at: Lanes) -> Lanes:
+        shrinkage = minimum(maximum(pull[at], -self.l1_so_far), self.l1_so_far)
+        return (pull[at] - shrinkage) / (stiffness[at] + self.l2_so_far)
+
+    @compiled
     def score(self, example: Example, verdict: Verdict) -> None:
         for k in range(1 if self.binary else 0, 2 if self.binary else verdict.classes):
             pull, stiffness = self.pull[k], self.stiffness[k]
-            l1, l2, sums = self.l1_so_far, self.l2_so_far, spread(0.0)
+            sums = spread(0.0)
             for start in range(0, example.dense, WIDTH):
-                at = lanes(start)
-                sums = multiply_add(
-                    _weight(pull[at], stiffness[at], l1, l2), example.values[at], sums
-                )
-            score = total(sums) + self.intercepts[k]
-            for i in range(example.dense, example.size):
-                slot = example.slots[i]
-                score += _weight(pull[slot], stiffness[slot], l1, l2) * example.values[i]
-            verdict.scores[k] = score
+                weights = self._weights(pull, stiffness, lanes(start))
+                sums = multiply_add(weights, example.values[lanes(start)], sums)
+            for start in range(example.dense, example.size, WIDTH):
+                weights = self._weights(pull, stiffness, scattered(example.slots, start))
+                sums = multiply_add(weights, example.values[lanes(start)], sums)
+            verdict.scores[k] = total(sums) + self.intercepts[k]
         if self.binary:
             half = 0.5 * verdict.scores[1]
             verdict.scores[0], verdict.scores[1] = -half, half
@@ -104,8 +102,9 @@ class GradientRule(LinearRule):
         pull, stiffness = self.pull[k], self.stiffness[k]
         for start in range(0, example.dense, WIDTH):
             self._step(pull, stiffness, lanes(start), slope * example.values[lanes(start)])
-        for i in range(example.dense, example.size):
-            self._step(pull, stiffness, example.slots[i], slope * example.values[i])
+        for start in range(example.dense, example.size, WIDTH):
+            at = scattered(example.slots, start)
+            self._step(pull, stiffness, at, slope * example.values[lanes(start)])
         if self.fit_intercept:
             self.intercept_stiffness[k] = self._stiffened(self.intercept_stiffness[k], slope)
             self.intercepts[k] -= slope / self.intercept_stiffness[k]
@@ -114,7 +113,7 @@ class GradientRule(LinearRule):
     def _step(self, pull: Floats, stiffness: Floats, at: Lanes, gradient: Lanes) -> None:
         old = stiffness[at]
         new = where(gradient == 0, old, self._stiffened(old, gradient))
-        weight = _weight(pull[at], old, self.l1_so_far, self.l2_so_far)
+        weight = self._weights(pull, stiffness, at)
         pull[at] = multiply_add(new - old, weight, pull[at] - gradient)
         stiffness[at] = new
 
@@ -147,14 +146,11 @@ class GradientRule(LinearRule):
         for k in range(verdict.classes):
             factor = mix[k] if not self.binary else 0.5 * (mix[1] - mix[0]) * (k == 1)
             for i in range(example.size if factor else 0):
-                slot = example.slots[i]
-                weight = _weight(
-                    self.pull[k, slot], self.stiffness[k, slot], self.l1_so_far, self.l2_so_far
-                )
+                weight = self._weights(self.pull[k], self.stiffness[k], example.slots[i])
                 shares[i] += factor * weight * example.values[i]
 
     def coefficients(self) -> tuple[FloatMatrix, Floats]:
-        weights = _weight(self.pull, self.stiffness, self.l1_so_far, self.l2_so_far)
+        weights = self._weights(self.pull, self.stiffness, slice(None))
         intercepts = self.intercepts.copy()
         if self.binary:
             for values in (weights, intercepts):
