@@ -70,6 +70,18 @@ class EventWriter(State):
         self.entry_count = self.starts[self.event_count]
 
     @compiled
+    def is_whole(self) -> bool:
+        return not self.overflowed and not self.event_is_too_large()
+
+    @compiled
+    def give_up(self) -> int:
+        """Discard the event. Return 1 if it is too large, in which case growing is no cure."""
+        is_too_large = self.event_is_too_large()
+        self.overflowed &= not is_too_large
+        self.discard_event()
+        return int(is_too_large)
+
+    @compiled
     def event_is_too_large(self) -> bool:
         first = self.starts[self.event_count]
         name_bytes = self.name_offsets[self.entry_count] - self.name_offsets[first]

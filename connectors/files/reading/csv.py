@@ -12,6 +12,7 @@ from stream_clf.limits import TOO_LONG, TOO_WIDE
 
 from ...decoding import Parsed
 from .csv_header import Header, find_header
+from .csv_numbers import NumberStyle
 from .csv_rows import END, LONG, NOT_CLOSED, OUTCOME, START, WIDE, CsvRows, read_rows
 from .lines import count_newlines
 from .reader import Piece
@@ -35,12 +36,19 @@ class CsvFile(TextFile):
         self._columns = self.adopt_columns(names)
         last_line = header.row.first_line if is_numbered else header.row.next_line
         line = b"" if is_numbered else b"\n".join(lines[header.row.first_line : last_line])
+        literal = [
+            i
+            for i, name in enumerate(self._columns)
+            if name in (*self.fields.label, self.fields.id)
+        ]
+        style, note = NumberStyle.of(header.body, len(names), header.separator, literal)
+        self.notes += [note] if note else []
         self._rows = CsvRows(
             table=self._table(self.fields.captured()),
             separator=ord(header.separator),
             least_cells=max(i for i, name in enumerate(names, 1) if name),
             header=np.frombuffer(line.removesuffix(b"\r"), np.uint8),
-            reads_points=True,
+            style=style,
         )
         self.has_record_per_line = not any("\n" in c for c in itertools.chain(*header.body))
         if header.separator in _SEPARATOR_NAMES:
@@ -84,11 +92,11 @@ class CsvFile(TextFile):
     def parse(self, data: Bytes, is_last: bool) -> Block:
         rows, table = self._rows, self._rows.table
         lines = count_newlines(data) + 1
-        table.start(min(lines, len(data) // rows.least_cells + 1) + 1, len(data) + 1)
+        table.start(min(lines, len(data) // rows.least_cells + 1) + 1, 2 * len(data) + 8)
         rows.is_last, rows.at, rows.count = is_last, 0, 0
         rows.records = np.empty((3, lines), np.int64)
-        if len(rows.cell) < len(data):
-            rows.cell = np.empty(2 * len(data), np.uint8)
+        if len(rows.cell) < len(data) + 8:
+            rows.cell = np.empty(2 * len(data) + 8, np.uint8)
         while read_rows(rows, data):
             table.writer.grow()
         records = rows.records[:, : rows.count]

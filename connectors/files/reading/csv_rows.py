@@ -7,10 +7,11 @@ from stream_clf.features.numbers import scan_number
 from stream_clf.features.texts import copy_bytes
 from stream_clf.limits import MAX_RECORD_BYTES
 
+from .csv_numbers import NumberStyle
 from .lines import NEWLINE, SPACE, line_end
 from .table import Table
 
-_QUOTE, _BACKSLASH, _RETURN = b'"\\\r'
+_QUOTE, _BACKSLASH, _RETURN, _POINT = b'"\\\r.'
 
 # What became of a row. A count of cells, if wrong, is given as it is.
 KEPT, NOT_CLOSED, LONG, WIDE = 0, -1, -2, -3
@@ -24,8 +25,7 @@ class CsvRows(State):
     least_cells: int
     header: Bytes
     """The header's line, which is skipped where files were joined."""
-    reads_points: bool
-    """Whether a plain number such as 1.234 is what it seems."""
+    style: NumberStyle
     is_last: bool
     at: int
     count: int
@@ -33,7 +33,6 @@ class CsvRows(State):
     """Rows `START`, `END` and `OUTCOME`, with a column for each record."""
     cell: Bytes
     cell_size: int
-    spellings: Ints
 
     @compiled
     def read_row(self, data: Bytes, start: int) -> tuple[int, int]:
@@ -41,22 +40,30 @@ class CsvRows(State):
         table, separator, size = self.table, self.separator, len(data)
         slots, numbers = table.slots, table.matrix[table.writer.event_count]
         at, column, cell_count, is_blank = start, 0, 0, True
+        reads_points = self.style.group != _POINT
         while True:
             slot = slots[np.uint64(column)] if column < len(slots) else -1
-            if slot >= 0 and self.reads_points:
+            if slot >= 0 and reads_points:
                 value, stop = scan_number(data, at, size)
                 if at < stop < size and data[np.uint64(stop)] == separator:
                     numbers[np.uint64(slot)] = value
                     at, column, is_blank = stop + 1, column + 1, False
                     continue
+                end = stop + (stop < size and data[np.uint64(stop)] == _RETURN)
+                if at < stop and end < size and data[np.uint64(end)] == NEWLINE:
+                    numbers[np.uint64(slot)] = value
+                    at, column, cell_count, is_blank = end, column + 1, column + 1, False
+                    break
             at = self._read_cell(data, at)
             if at < 0:
                 return at, line_end(data, start)
+            if self.cell_size:
+                is_blank, cell_count = False, column + 1
             if column < len(slots):
+                if self.style.is_numeric[column]:
+                    self.cell_size = self.style.respell(self.cell, self.cell_size)
                 table.defer(column, self.cell, 0, self.cell_size)
             column += 1
-            if self.cell_size:
-                is_blank, cell_count = False, column
             if at == size or data[np.uint64(at)] == NEWLINE:
                 break
             at += 1
@@ -143,10 +150,9 @@ def read_rows(rows: CsvRows, data: Bytes) -> bool:
         if end == len(data) and not rows.is_last:
             outcome = _UNFINISHED
         if outcome == KEPT and not table.keep_row():
-            outcome = WIDE if table.writer.event_is_too_large() else _UNFINISHED
-            table.writer.overflowed = outcome == _UNFINISHED
-        if outcome != KEPT:
-            table.drop_row()
+            outcome = _UNFINISHED
+        if outcome != KEPT and table.drop_row():
+            outcome = WIDE
         if outcome == _UNFINISHED:
             break
         if outcome != _SKIPPED:

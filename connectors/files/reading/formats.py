@@ -17,7 +17,17 @@ class Format(NamedTuple):
 
 _COMMENTS = rb"(?:\s*+[%#].*+)*+\s*+"
 FORMATS = {
-    "jsonl": Format("jsonl.JsonFile", (".jsonl", ".ndjson", ".json"), rb'\s*(\[\s*)?\{\s*["}]'),
+    "parquet": Format("parquet.ParquetFile", (".parquet", ".pq", ".parq"), rb"PAR1[\0-\x1f]"),
+    "arff": Format("arff.ArffFile", (".arff",), _COMMENTS + rb"(?i:@relation|@attribute)"),
+    "jsonl": Format("jsonl.JsonFile", (".jsonl", ".ndjson", ".json"), rb'\s*+(\[\s*+)?\{\s*["}]'),
+    "vw": Format(
+        "pairs.VowpalWabbitFile", (".vw",), _COMMENTS + rb"([-+.,\d]+[ \t]+)+[^\s|]*[ \t]*\||\|"
+    ),
+    "libsvm": Format(
+        "pairs.LibsvmFile",
+        (".libsvm", ".svm", ".svmlight"),
+        rb"(?m)" + _COMMENTS + rb"([-+.,\d]+\s+)*(qid|\d+):[-+.\deE]+(\s|$)",
+    ),
     "csv": Format("csv.CsvFile", (".csv", ".tsv", ".tab", ".psv"), rb""),
 }
 

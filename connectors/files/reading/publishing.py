@@ -22,6 +22,8 @@ def json_records(paths: Paths, format: str | None = None) -> Iterator[Published]
     files = Files(paths, format)
     for location in files.locations:
         with files.open(location, Fields(needs_label=False)) as reader:
-            for records, piece in reader.json_pieces():
+            pieces = reader.json_pieces()
+            files.notes += (f"{reader.name}: {n}" for n in dict.fromkeys(reader.publishing_notes))
+            for records, piece in pieces:
                 rejects = assemble(piece.parsed, Fields(label=()), piece.locate)[0].rejects
                 yield Published(records, rejects, files.notes)

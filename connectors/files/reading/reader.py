@@ -46,6 +46,8 @@ class FileReader(ABC):
         self.spellings = spellings
         """The first file's column names, by their folded form."""
         self.notes = list(stream.notes)
+        self.publishing_notes: list[str] = []
+        """What the file declares, and its records as JSON cannot."""
 
     @abstractmethod
     def pieces(self, span: Span, after: Mark | None) -> Iterator[Piece]:

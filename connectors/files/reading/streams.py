@@ -148,7 +148,9 @@ class Stream:
         encoding = next((name for mark, name in _MARKS.items() if opening.startswith(mark)), None)
         self.skipped = len(codecs.BOM_UTF8) if opening.startswith(codecs.BOM_UTF8) else 0
         self._ahead = opening = opening[self.skipped :]
-        if encoding or (b"\r" in opening[:-1] and b"\n" not in opening and b"\0" not in opening):
+        if encoding or (
+            b"\r" in opening[:-1] and b"\n" not in opening and b"\0" not in opening[:4096]
+        ):
             decoder = codecs.getincrementaldecoder(encoding or "utf-8")
             errors = "strict" if encoding else "surrogateescape"
             self._decoder = io.IncrementalNewlineDecoder(decoder(errors), translate=True)
@@ -168,7 +170,7 @@ class Stream:
         return bytes(buffer[: self.fill(buffer)])
 
     def fill(self, target: memoryview) -> int:
-        """Fill `target`, but not if that means waiting for a pipe. Return the size; 0 at the end."""
+        """Fill `target`, unless that means waiting for a pipe. Return the size, 0 at the end."""
         size = self._read_some(target)
         deadline = time.monotonic() + _PIPE_PATIENCE
         while 0 < size < len(target) and self._stored.has_more(deadline - time.monotonic()):

@@ -10,6 +10,7 @@ from stream_clf.compiled import Bytes, FloatMatrix, IntMatrix, Ints, State, comp
 from stream_clf.features.distinct import distinct
 from stream_clf.features.events import Events
 from stream_clf.features.keys import field_hashes
+from stream_clf.features.mappings import as_json
 from stream_clf.features.roles import BY_VALUE, DROP
 from stream_clf.features.texts import Texts, copy_bytes
 from stream_clf.features.writer import EventWriter
@@ -49,9 +50,16 @@ class Table(State):
     """The columns that are features, in the order of their keys."""
     has_deferred: bool
 
-    def __init__(self, names: Sequence[str], roles: Sequence[int], capture: Sequence[str]) -> None:
+    def __init__(
+        self,
+        names: Sequence[str],
+        roles: Sequence[int],
+        capture: Sequence[str],
+        has_matrix: bool = True,
+    ) -> None:
+        self._has_matrix = has_matrix
         self.column_names = list(names)
-        self.capture = [name for name in capture if name in names]
+        self.capture = list(filter(set(names).__contains__, capture))
         texts = Texts.of(names)
         hashes, keys = field_hashes(texts)
         places = {name: place for place, name in enumerate(self.capture)}
@@ -68,7 +76,7 @@ class Table(State):
             cell_starts=np.full(len(names), -1),
             cell_ends=np.zeros(len(names), np.int64),
         )
-        self._in_matrix = column_roles == BY_VALUE
+        self._in_matrix = (column_roles == BY_VALUE) & has_matrix
 
     def start(self, most_rows: int, most_bytes: int) -> None:
         self.writer.start(most_rows)
@@ -78,7 +86,7 @@ class Table(State):
         self.captured_spans = np.empty((2 * len(self.capture), most_rows), np.int64)
         self.captured_size = self.captured_before_row = 0
         if len(self.cells) < most_bytes:
-            self.cells, self.captured = np.empty((2, 2 * most_bytes), np.uint8)
+            self.cells, self.captured = np.empty((2, most_bytes + most_bytes // 2), np.uint8)
 
     def finish(self) -> tuple[Events, dict[str, Texts]]:
         """The rows kept since `start`, and the text of their captured columns."""
@@ -87,7 +95,7 @@ class Table(State):
         counts = self.number_counts + rows * self._in_matrix
         if not (has_numbers := counts[columns] > 0).all():
             columns, matrix = columns[has_numbers], matrix[:, has_numbers]
-        if rows:
+        if rows and self._has_matrix:
             self._in_matrix = counts >= rows * _LEAST_SHARE_OF_NUMBERS
         spans = self.captured_spans[:, :rows]
         captured = {
@@ -113,52 +121,58 @@ class Table(State):
             self.has_deferred = True
 
     @compiled
-    def drop_row(self) -> None:
-        for column in range(len(self.cell_starts)):
+    def drop_row(self) -> int:
+        """Return 1 if the row is too large for an event."""
+        for column in range(len(self.cell_starts) if self.has_deferred else 0):
             self.cell_starts[column] = -1
-        self.writer.discard_event()
         self.cells_size, self.has_deferred = 0, False
         self.captured_size = self.captured_before_row
+        return self.writer.give_up()
 
     @compiled
     def keep_row(self) -> bool:
         """Make the row an event, unless it is too large or the writer has overflowed."""
         if self.has_deferred:
-            self._write_cells()
-            if self.writer.overflowed or self.writer.event_is_too_large():
-                return False
+            for column in self.by_rank:
+                start = self.cell_starts[column]
+                if start >= 0:
+                    self.cell_starts[column] = -1
+                    self.write_cell(column, self.cells[start : self.cell_ends[column]])
+            self.cells_size, self.has_deferred = 0, False
+        if not self.writer.is_whole():
+            return False
         self.writer.keep_event()
         self.captured_before_row = self.captured_size
         return True
 
     @compiled
-    def _write_cells(self) -> None:
-        for column in self.by_rank:
-            start = self.cell_starts[column]
-            if start < 0:
-                continue
-            self.cell_starts[column] = -1
-            name = self.names.data[self.names.offsets[column] : self.names.offsets[column + 1]]
-            text = self.cells[start : self.cell_ends[column]]
-            value = self.writer.add_text(name, self.hashes[column], self.roles[column], text)
-            if self.slots[column] >= 0:
-                self.matrix[self.writer.event_count, self.slots[column]] = value
-                self.number_counts[column] -= value != value
-            elif value == value:
-                self.writer.add_number(name, self.hashes[column], value)
-                self.number_counts[column] += 1
-        self.cells_size, self.has_deferred = 0, False
+    def write_cell(self, column: int, text: Bytes) -> None:
+        if self.roles[column] == DROP:
+            return
+        name = self.names.data[self.names.offsets[column] : self.names.offsets[column + 1]]
+        value = self.writer.add_text(name, self.hashes[column], self.roles[column], text)
+        if self.slots[column] >= 0:
+            self.matrix[self.writer.event_count, self.slots[column]] = value
+            self.number_counts[column] -= value != value
+        elif value == value:
+            self.writer.add_number(name, self.hashes[column], value)
+            self.number_counts[column] += 1
 
 
-def json_objects(columns: Mapping[str, Texts]) -> list[bytes]:
-    """Rows of cells as JSON objects, in which each value reads as its cell does."""
-    members = []
+def json_objects(columns: Mapping[str, Texts], written: Sequence[list[bytes]] = ()) -> list[bytes]:
+    """Rows of cells as JSON objects that read as the cells do, with any members already written."""
+    members = list(written)
     for name, texts in columns.items():
         key = orjson.dumps(name) + b":"
         codes, cells = distinct(texts)
-        written = [key + json_value(cell) if cell.strip() else b"" for cell in cells]
-        members.append(np.array(written, object)[codes].tolist())
+        choices = [key + json_value(cell) if cell.strip() else b"" for cell in cells]
+        members.append(np.array(choices, object)[codes].tolist())
     return [b"{%b}" % b",".join(filter(None, row)) for row in zip(*members, strict=True)]
+
+
+def json_members(events: Events) -> list[bytes]:
+    """Each event's features as the inside of a JSON object."""
+    return [as_json(event)[1:-1] for event in events.to_dicts()]
 
 
 def json_value(cell: bytes) -> bytes:

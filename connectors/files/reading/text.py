@@ -34,6 +34,8 @@ class Block(NamedTuple):
     """Where each record stands in the data."""
     size: int
     """How much of the data was used. The rest comes again, with more behind it."""
+    is_cut: bool = False
+    """Whether whole records were left for the next block."""
 
 
 class HeadTooShort(Exception):
@@ -126,9 +128,11 @@ class TextFile(FileReader):
                 data, block = self._skip_long_line(block)
             if len(block.starts):
                 yield data, block, line, offset
+            self._discard(block.size)
+            if block.is_cut:
+                continue
             if is_last:
                 return
-            self._discard(block.size)
             is_last = not self._read_more()
             if is_last and self._left is not None and self._filled:
                 raise InputError(
