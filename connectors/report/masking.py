@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 MASK = "***"
 
-_SECRET = r"(?:pass(?:word|wd|phrase)?|pwd|secret|token|credentials?|jaas|auth|key|pem)(?![a-z])"
+_SECRET = r"(?:passw|passphrase|secret|token|credential|jaas|oauth|(?:pass|pwd|auth|key)(?![a-z]))"
 _SECRET_OPTION = re.compile(rf"--[\w-]*?{_SECRET}[\w-]*", re.IGNORECASE)
 # The value runs to the end of the word, since a password may hold any separator.
 _SECRET_SETTING = re.compile(rf"({_SECRET}[\w.-]*[\"']?\s*[=:]).+", re.IGNORECASE | re.DOTALL)
