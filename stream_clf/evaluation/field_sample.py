@@ -21,6 +21,7 @@ NUMBER, CATEGORY, PROSE = range(3)
 # Multiples of the golden ratio spread evenly, and fall in step with no rhythm of the stream.
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _MOST_PARTS = 256
+_NAMES_KEPT_IDLE = 1000
 
 
 class Part(NamedTuple):
@@ -37,7 +38,7 @@ class Part(NamedTuple):
     def where(self, kept: NDArray[np.bool_]) -> "Part":
         kept_values = np.repeat(kept, self.sizes)
         masks = [kept] * 3 + [kept_values] * 3
-        return Part._make(map(np.compress, masks, self))
+        return Part._make(column[mask] for column, mask in zip(self, masks, strict=True))
 
 
 class FieldSample:
@@ -117,7 +118,8 @@ class FieldSample:
         if self._is_full():
             return self._thin(halvings + 1)
         part, labels = self.whole(), list(self.label_codes)
-        self.names = {key: self.names[key] for key in np.unique(part.fields).tolist()}
+        if len(self.names) > _NAMES_KEPT_IDLE:
+            self.names = {key: self.names[key] for key in np.unique(part.fields).tolist()}
         self.label_codes = {}
         self._hold(part._replace(labels=self._coded(part.labels, labels)))
 
