@@ -91,8 +91,10 @@ function modelEntries() {
 function drawHistory() {
   const { metric } = view, { end: x, timed } = data.history;
   const figure = (y) => (metric.is_share ? `${(100 * y).toFixed(2)}%` : y.toFixed(3));
-  const texts = ({ name, series }) =>
-    series[metric.name].map((y) => (y === null ? "" : `<b>${figure(y)}</b> ${plain(name, 50)}`));
+  const signsAt = (model, point) => Object.entries(DRIFTS)
+    .map(([kind, { sign }]) => (model[kind]?.includes(point) ? ` ${sign}` : "")).join("");
+  const texts = (model) => model.series[metric.name].map((y, point) =>
+    (y === null ? "" : `<b>${figure(y)}</b> ${plain(model.name, 50)}${signsAt(model, point)}`));
   // A line needs two neighbours; a point without any is drawn as a dot.
   const dotted = (trace) => ({
     ...trace, mode: "lines+markers",
@@ -109,10 +111,9 @@ function drawHistory() {
     ...backToFront().map((model) => lineOf(model, x, model.series[metric.name], texts(model))),
   ].map(dotted);
   const drifts = Object.entries(DRIFTS).filter(([kind]) => view.model[kind].length);
-  const marks = drifts.map(([kind, { symbol, colour, name }]) => ({
+  const marks = drifts.map(([kind, { symbol, colour }]) => ({
     x: view.model[kind].map((point) => x[point]), y: view.model[kind].map(() => 0.5), yaxis: "y2",
-    mode: "markers", marker: { symbol, color: colour, size: 11 },
-    ...hover(view.model[kind].map(() => name)),
+    mode: "markers", marker: { symbol, color: colour, size: 11 }, hoverinfo: "skip",
   }));
   const shapes = marks.flatMap((mark) => mark.x.map((at) => ({
     type: "line", x0: at, x1: at, yref: "paper", y0: 0, y1: 0.95, layer: "below",
@@ -121,7 +122,7 @@ function drawHistory() {
   document.querySelector("#history .meaning").textContent = metric.meaning;
   legend("history", [...modelEntries(), ...baselines, ...drifts.map(([, drift]) => drift)]);
   return draw("history", [...traces, ...marks], {
-    height: 360, hovermode: "x unified", hoversubplots: "axis", shapes,
+    height: 360, hovermode: "x unified", hoverdistance: -1, shapes,
     xaxis: axis(timed ? "Time (UTC)" : "Labelled events so far", {
       type: timed ? "date" : "linear", fixedrange: false, showgrid: false, ticks: "outside",
       tickcolor: PALE, showline: true, linecolor: PALE, uirevision: "kept",

@@ -28,6 +28,7 @@ class Row(NamedTuple):
 class Standings:
     def __init__(self, summary: Mapping[str, Any]) -> None:
         self.positive = summary["positive"]
+        self._is_multilabel = summary["multilabel"]
         comparisons = summary["comparisons"]
         leader = comparisons[0]["model"] if comparisons else None
         self._tests = {comparison["against"]: comparison for comparison in comparisons}
@@ -38,6 +39,8 @@ class Standings:
         self.leader = self.models[0]
         self.baselines = sorted(summary["baselines"], key=lambda row: -(row["accuracy"] or 0))
         unwanted = _FOR_A_POSITIVE_CLASS if self.positive is None else ("macro_f1", "kappa")
+        if self._is_multilabel:
+            unwanted = (*_FOR_A_POSITIVE_CLASS, "balanced_accuracy", "kappa")
         self.metrics = [
             name
             for name in wording.METRICS
@@ -46,7 +49,7 @@ class Standings:
 
     def meaning(self, metric: str) -> str:
         _, meaning, _, lower_is_better = wording.METRICS[metric]
-        if metric == "accuracy" and "hamming_loss" in self.metrics:
+        if metric == "accuracy" and self._is_multilabel:
             meaning = "The share of events with every one of their labels right."
         direction = " Lower is better." if lower_is_better else ""
         return meaning.format(subject=f"“{wording.label(self.positive)}”") + direction
@@ -70,7 +73,7 @@ class Standings:
         baseline = self.baselines[0]
         lead = self.leader["accuracy"] - baseline["accuracy"]
         rule = {
-            "majority": "always guessing the commonest class",
+            "majority": f"always guessing the commonest {'list' if self._is_multilabel else 'class'}",
             "last_label": "repeating the last label",
         }[baseline["name"]]
         rival = f"{rule} ({wording.figure('accuracy', baseline['accuracy'])})"

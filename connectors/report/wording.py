@@ -39,7 +39,7 @@ METRICS = {
 }
 
 BASELINES = {
-    "majority": "Always the commonest class",
+    "majority": "Always the commonest",
     "last_label": "Repeat the last label",
 }
 

@@ -124,7 +124,7 @@ def test_users_text_stays_text(report):
     assert all(text in page.inner_text("#fields") for text in (OPENS, CLOSES, IMAGE))
     assert CLOSES in page.inner_text("#run") and IMAGE in page.inner_text("header")
 
-    assert all(name in tooltip(page, "history", ".nsewdrag") for name in models)
+    assert all(name in tooltip(page, "history", ".nsewdrag[data-subplot=xy]") for name in models)
     assert f"Was {BOLD}" in tooltip(page, "confusion", ".hm image")
     assert OPENS in tooltip(page, "classes", ".point")
     assert any(name in tooltip(page, "calibration", ".point") for name in models)
@@ -147,6 +147,16 @@ def test_late_labels_time_windows_a_river_model_and_parallel_learners(report):
     outcomes = page.inner_text("#labels")
     assert "Labels that found their event\t200" in outcomes
     assert "Events that got no label in time\t100" in outcomes
+
+
+def test_several_labels_for_each_event(report):
+    matrix, _ = blobs(500, 2)
+    labels = [tuple(n for n, value in zip("abc", row, strict=False) if value > 0) for row in matrix]
+    engine = finished(batch_of(matrix, labels), window=100)
+    page, model = report(engine), engine.summary()["models"][0]
+    assert {"history", "classes"} <= set(drawn(page)) and "confusion" not in drawn(page)
+    assert f"{model['hamming_loss']:.2%}" in page.inner_text(".tiles")
+    assert page.locator("#classes .ytick").all_text_contents() == ["a", "b", "c"]
 
 
 @pytest.mark.parametrize("count", [0, 200])
