@@ -12,6 +12,7 @@ from stream_clf.features.roles import Roles
 from stream_clf.learners.base import Learner
 from stream_clf.saved import Tree
 
+from .cluster.grid import expanded
 from .fields import Fields
 from .options import Named, RunOptions
 
@@ -21,7 +22,7 @@ _ROLES = tuple(field.name for field in dataclasses.fields(Roles))
 def new_models(given: Iterable[Any]) -> dict[str, Any]:
     """By name, from specs, learners and river classifiers. Our default if none is given."""
     models: dict[str, Any] = {}
-    for each in list(given) or [learners.DEFAULT]:
+    for each in list(expanded(given)) or [learners.DEFAULT]:
         name, model = _name_of(each), each.model if isinstance(each, Named) else each
         if isinstance(model, type):
             raise UsageError(f"{model.__name__} is a class; give a model, as {model.__name__}()")

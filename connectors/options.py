@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 from stream_clf.errors import UsageError
 from stream_clf.evaluation.settings import Settings, Span
 
+from .cluster.options import SplitOptions
 from .declared import Options, flag, option
 
 MODELS, FIELDS, EVALUATION, LATE_LABELS = "models", "reading", "evaluation", "late labels"
@@ -57,7 +58,7 @@ class RunOptions(Options):
         MODELS,
         "NAME[:key=value,...]",
         "a learner, such as auto, logistic:l2=0.001, lda or kernel-svm; repeat it to compare "
-        "several in one pass",
+        "several in one pass, or give a grid such as logistic:l2=0/0.01,learning_rate=0.1..1@3",
         default=(),
     )
 
@@ -149,7 +150,7 @@ class RunOptions(Options):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class ReplayOptions(RunOptions):
+class ReplayOptions(SplitOptions, RunOptions):
     format: str | None = option(
         FIELDS, "FORMAT", "csv, jsonl, parquet, arff, libsvm or vw (default: by name or content)"
     )

@@ -44,8 +44,12 @@ def run_replay(source: Any, options: ReplayOptions, progress: Progress | None = 
     if inputs.count("-") > 1:
         raise UsageError("standard input can be read only once; name - once")
     check_outputs(options, inputs)
+    if options.has_cluster():
+        from .cluster.replay import replay_on_cluster
+
+        return replay_on_cluster(source, paths, options, progress)
     with contextlib.ExitStack() as resources:
-        return _Replay(source, paths, options, resources).play(progress)
+        return Replay(source, paths, options, resources).play(progress)
 
 
 def _paths_of(source: Any) -> list[str]:
@@ -55,7 +59,7 @@ def _paths_of(source: Any) -> list[str]:
     return list(map(os.fspath, items)) if are_paths else []
 
 
-class _Replay:
+class Replay:
     def __init__(
         self, source: Any, paths: list[str], options: ReplayOptions, resources: contextlib.ExitStack
     ) -> None:

@@ -43,7 +43,7 @@ class Slicer:
         )
         self.source = open_at(self._before)
         self._open_at, self._is_unchecked = open_at, can_reread and self._before != self._after
-        self._seconds, self._size, self._bytes_done = seconds, 4 * _FEWEST_EVENTS, 0
+        self.seconds, self._size, self._bytes_done = seconds, 4 * _FEWEST_EVENTS, 0
 
     def position(self) -> Tree:
         """The places before and after the batch in hand, and how much of it was given out."""
@@ -101,7 +101,7 @@ class Slicer:
 
     def _adapt(self, events: int, seconds: float) -> None:
         if events:
-            fitting = int(events * self._seconds / seconds)
+            fitting = int(events * self.seconds / seconds)
             largest = min(self._size * _FASTEST_GROWTH, _MOST_EVENTS)
             self._size = max(min(fitting, largest), _FEWEST_EVENTS)
 

@@ -20,6 +20,7 @@ COMMANDS = {
     "replay": "predict, score and learn the events of log files",
     "predict": "predict the events of files with a saved model, without learning",
     "inspect": "show what a saved model holds",
+    "merge": "combine saved models that learned from different events",
 }
 
 FAILED, WRONG_USAGE = 1, 2

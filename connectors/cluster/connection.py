@@ -1,0 +1,183 @@
+"""Reaches a cluster's workers, runs tasks on them, and words what goes wrong."""
+
+import contextlib
+import importlib.util
+import itertools
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from importlib import metadata
+from typing import Any, Self
+
+from stream_clf.errors import StreamClfError, UsageError
+
+from .local import LocalCluster
+from .options import ClusterOptions
+
+logger = logging.getLogger("stream_clf")
+
+_PATIENCE_SECONDS = 60
+_CONNECT_SECONDS = 10
+_RESPONSE_SECONDS = 0.25
+
+
+class Cluster:
+    """A local cluster starts at once; `connect` waits for it. A caller's own client stays open."""
+
+    def __init__(self, options: ClusterOptions) -> None:
+        needed = ["distributed", *["cryptography"] * bool(options.workers)]
+        if not all(map(importlib.util.find_spec, needed)):
+            raise UsageError(
+                "--workers and --scheduler need Dask; run pip install 'stream-clf[dask]'"
+            )
+        self._scheduler, self._workers = options.scheduler, options.workers
+        self._resources = contextlib.ExitStack()
+        self._local = LocalCluster(options.workers) if options.workers else None
+        if self._local:
+            self._resources.callback(self._local.close)
+        self.client: Any = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._resources.close()
+
+    @property
+    def is_local(self) -> bool:
+        return self._local is not None
+
+    def connect(self) -> None:
+        if self.client:
+            return
+        import dask
+        import distributed
+
+        if isinstance(self._scheduler, distributed.Client):
+            self.client = self._scheduler
+        else:
+            self._resources.enter_context(_quiet("distributed"))
+            self.client = self._resources.enter_context(contextlib.closing(self._new_client()))
+        # The warning is for data that could be read by the workers; ours is made here.
+        limit = {"distributed.admin.large-graph-warning-threshold": "1 TB"}
+        self._resources.enter_context(dask.config.set(limit))
+        if not self._local:
+            self._check_workers()
+
+    def _new_client(self) -> Any:
+        from distributed import Client, Security
+
+        address, security = self._scheduler, None
+        if self._local:
+            address, credentials = self._local.contact()
+            security = Security(**credentials)
+        try:
+            return Client(
+                address, security=security, timeout=_CONNECT_SECONDS, set_as_default=False
+            )
+        except OSError as error:
+            raise StreamClfError(
+                f"no Dask scheduler answers at {address} ({error.__cause__ or error}); "
+                "check the address, and the TLS settings if it has any"
+            ) from None
+        except (ValueError, TypeError, RuntimeError) as error:
+            raise UsageError(
+                f"--scheduler {address}: {error}; give an address such as tcp://HOST:8786"
+            ) from None
+
+    def _check_workers(self) -> None:
+        self.slots()
+        ours = metadata.version("stream-clf")
+        found = self.client.run(metadata.version, "stream-clf", on_error="return")
+        for worker, theirs in found.items():
+            if theirs != ours:
+                has = f"stream-clf {theirs}" if isinstance(theirs, str) else "no stream-clf"
+                raise StreamClfError(f"the worker {worker} has {has}; install {ours} there")
+
+    def slot_count(self) -> int:
+        """How many tasks can run at once."""
+        if self._workers:
+            return self._workers
+        self.connect()
+        return len(self.slots())
+
+    def size(self) -> str:
+        count = len(set(self.slots()))
+        return f"{count:,} worker{'s' * (count != 1)}"
+
+    def slots(self) -> list[str]:
+        """A worker's address for each task that can run at once, taking the workers in turn."""
+        with _worded():
+            if not (threads := self.client.nthreads()):
+                self._wait_for_a_worker()
+                return self.slots()
+        columns = ([worker] * threads[worker] for worker in sorted(threads))
+        return [worker for row in itertools.zip_longest(*columns) for worker in row if worker]
+
+    def _wait_for_a_worker(self) -> None:
+        logger.info("waiting for a worker")
+        try:
+            self.client.wait_for_workers(1, timeout=_PATIENCE_SECONDS)
+        except TimeoutError:
+            raise StreamClfError(
+                f"the scheduler has had no worker for {_PATIENCE_SECONDS} s; start some"
+            ) from None
+
+    def submit(self, worker: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Start a task on that worker. If it is gone or goes, Dask runs the task on another."""
+        with _worded():
+            return self.client.submit(
+                function, *arguments, pure=False, workers=[worker], allow_other_workers=True
+            )
+
+    def results(
+        self, tasks: Sequence[Any], on_idle: Callable[[], None] = lambda: None
+    ) -> list[Any]:
+        """Wait for tasks. `on_idle` is called now and then, and may raise to give up."""
+        with _worded():
+            return [_result(task, on_idle) for task in tasks]
+
+    def tell_workers(self, function: Callable[..., Any], *arguments: Any) -> None:
+        """Call a function on every worker that can still be reached."""
+        with contextlib.suppress(StreamClfError), _worded():
+            self.client.run(function, *arguments, on_error="ignore")
+
+
+def _result(task: Any, on_idle: Callable[[], None]) -> Any:
+    while True:
+        try:
+            return task.result(_RESPONSE_SECONDS)
+        except TimeoutError:
+            if task.status == "error":
+                raise task.exception() from None
+            on_idle()
+
+
+@contextlib.contextmanager
+def _worded() -> Iterator[None]:
+    from concurrent.futures import CancelledError
+
+    from distributed import KilledWorker
+    from distributed.client import ClosedClientError
+    from distributed.comm import CommClosedError
+
+    try:
+        yield
+    except KilledWorker as error:
+        raise StreamClfError(
+            f"{error.allowed_failures + 1} workers died on the same task, the last at "
+            f"{error.last_worker.address}; they may be short of memory"
+        ) from None
+    except (CancelledError, ClosedClientError, CommClosedError):
+        raise StreamClfError("the scheduler went away, or cancelled the work") from None
+
+
+@contextlib.contextmanager
+def _quiet(name: str) -> Iterator[None]:
+    """Dask logs tracebacks for failures that it recovers from or that we report."""
+    noisy = logging.getLogger(name)
+    level = noisy.level
+    noisy.setLevel(logging.CRITICAL + 1)
+    try:
+        yield
+    finally:
+        noisy.setLevel(level)

@@ -1,0 +1,202 @@
+"""Replays a log in shares, which learn side by side and merge their models in rounds.
+
+Between rounds all state is here, so a lost worker costs a repeat of its share's round.
+"""
+
+import contextlib
+import dataclasses
+import itertools
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from stream_clf import merge
+from stream_clf.engine import Engine
+from stream_clf.errors import UsageError
+from stream_clf.learners.base import Learner
+from stream_clf.multilabel import MultiLabelClassifier
+from stream_clf.saved import Tree
+
+from ..files.checkpoint import Checkpoint, Schedule, locked
+from ..files.reading.streams import Location
+from ..options import ReplayOptions
+from ..replay import Progress
+from ..result import Result
+from ..run import logger
+from ..stopping import Stopped, StopSignals
+from .combined import CombinedRun
+from .connection import Cluster
+from .parcels import taken_on
+from .share import Job, Share, end_job, engine_of, frozen, take_turn, thawed, without_models
+from .spool import Spool
+
+# Models change most while they are young, so rounds start short and double.
+_FIRST_ROUND, _LONGEST_ROUND = 2**11, 2**20
+_CURE = "leave out --workers and --scheduler, or sweep several models without --shares"
+
+
+def check_splittable(paths: list[str], options: ReplayOptions) -> None:
+    if options.labels:
+        raise UsageError(f"a log with --labels cannot be split into shares; {_CURE}")
+    if not paths:
+        raise UsageError(f"only files can be split into shares, not events in memory; {_CURE}")
+    for location in map(Location, paths):
+        if location.size is None:
+            raise UsageError(f"{location.name} cannot be split into shares; save it to a file")
+
+
+class Split:
+    def __init__(
+        self,
+        paths: list[str],
+        options: ReplayOptions,
+        resources: contextlib.ExitStack,
+        cluster: Cluster,
+    ) -> None:
+        self._cluster, self._checkpoint, resumed = cluster, None, None
+        if options.checkpoint:
+            resources.enter_context(locked(options.checkpoint))
+            self._checkpoint = Checkpoint(options.checkpoint)
+            resumed = self._checkpoint.read()
+        state = (resumed or {}).get("split", {})
+        count = options.shares or len(state.get("shares", ())) or cluster.slot_count()
+        self._options = options = dataclasses.replace(options, shares=count)
+        run = CombinedRun(options, resumed, command=options.command(paths))
+        self._run = resources.enter_context(run)
+        engine = self._run.engine
+        _check_mergeable(engine.models)
+        self._job = self._new_job(paths, count, state.get("sizes"))
+        self._models = engine.models
+        self._shares = list(map(Share._make, state["shares"])) if state else _starts(engine, count)
+        self._round: int = state.get("round", 0)
+        self._resumed_at = self._events()
+        folder = options.checkpoint or resources.enter_context(tempfile.TemporaryDirectory())
+        self._spool = Spool(Path(folder) / "shares.spool", state.get("spool"))
+        resources.callback(self._spool.close)
+        self._schedule = Schedule(options.checkpoint_every)
+        cluster.connect()
+        resources.callback(cluster.tell_workers, end_job, self._job.name)
+
+    def _new_job(self, paths: list[str], shares: int, earlier_sizes: Tree) -> Job:
+        options, locations = self._options, list(map(Location, paths))
+        sizes = [location.size for location in locations]
+        if earlier_sizes not in (None, sizes):
+            raise UsageError(
+                f"the files have changed since the checkpoint {options.checkpoint} divided them "
+                "into shares; restore them, or delete the checkpoint to start again"
+            )
+        if not self._cluster.is_local:
+            paths = [at.path if at.is_url else str(Path(at.path).absolute()) for at in locations]
+        reading = paths, sizes, options.format, self._run.fields
+        keeps_predictions = options.predictions is not None
+        settings = self._run.engine.settings
+        return Job(os.urandom(8).hex(), *reading, settings, shares, keeps_predictions)
+
+    def play(self, progress: Progress | None) -> Result:
+        if self._job.shares > 1:
+            logger.info(
+                "splitting the log into %s shares on %s; they learn in parallel and merge",
+                self._job.shares,
+                self._cluster.size(),
+            )
+        if self._round:
+            logger.info("resuming from the checkpoint, after %s events", f"{self._events():,}")
+        given = self._run.engine.models
+        with StopSignals() as stop:
+            while not all(share.is_done for share in self._shares):
+                self._play_round(stop)
+                if progress:
+                    parts = [share.part_done for share in self._shares]
+                    progress(self._events(), sum(parts) / len(parts))
+                if self._schedule.is_due():
+                    self._commit()
+            self._commit()
+            return self._finish(given)
+
+    def _events(self) -> int:
+        return sum(share.events for share in self._shares)
+
+    def _play_round(self, stop: StopSignals) -> None:
+        def heed_stop() -> None:
+            if stop.requested:
+                self._commit()
+                resumes = "; the same command resumes" if self._checkpoint else ""
+                raise Stopped(stop.requested, f"stopped after {self._events():,} events{resumes}")
+
+        heed_stop()
+        count = self._options.merge_every or min(_FIRST_ROUND << self._round, _LONGEST_ROUND)
+        slots, models = self._cluster.slots(), frozen(self._models)
+        tasks = {
+            i: self._cluster.submit(
+                slots[i % len(slots)], take_turn, self._job, i, share, models, count
+            )
+            for i, share in enumerate(self._shares)
+            if not share.is_done
+        }
+        turns = self._cluster.results(list(tasks.values()), heed_stop)
+        parts = [thawed(turn.models) for turn in turns]
+        if not self._round and any(_has_label_lists(part, self._models) for part in parts):
+            # All shares must score alike, also one that has met no label yet.
+            self._models = {name: MultiLabelClassifier(m) for name, m in self._models.items()}
+            self._shares = [Share()] * len(self._shares)
+            return
+        for index, turn in zip(tasks, turns, strict=True):
+            self._shares[index] = turn.share
+            self._spool.add(index, turn.records)
+        self._merge(parts)
+        self._round += 1
+        if self._round == 1 and (idle := sum(not share.events for share in self._shares)):
+            logger.info(
+                "%s of the shares have no events; a compressed file is read whole by one, so "
+                "give several files or a plain one",
+                idle,
+            )
+
+    def _merge(self, parts: Sequence[Mapping[str, Learner]]) -> None:
+        self._models = {
+            name: merge([part[name] for part in parts], base=base)
+            for name, base in self._models.items()
+        }
+
+    def _commit(self) -> None:
+        with self._schedule.timing():
+            if self._checkpoint:
+                self._run.engine.replace_models(self._models)
+                state = {"shares": self._shares, "round": self._round, "sizes": self._job.sizes}
+                state["spool"] = self._spool.commit()
+                self._checkpoint.write(self._run.snapshot() | {"split": state})
+                self._run.publish_files()
+
+    def _finish(self, given: Mapping[str, Learner]) -> Result:
+        run, models = self._run, frozen(self._models)
+        used = [i for i, share in enumerate(self._shares) if share.events] or [0]
+        engines = [engine_of(share, models, self._job.settings) for share in self._shares]
+        # The log goes on after every share but the last, so only its events are left waiting.
+        endings = [
+            engine.finish(keep_waiting=index == used[-1] and self._options.save is not None)
+            for index, engine in enumerate(engines)
+        ]
+        self._merge([engine.models for engine in engines])
+        run.combine(engines, taken_on(given, self._models), self._resumed_at)
+        for index, engine in enumerate(engines):
+            run.append(engine, itertools.chain(self._spool.of_share(index), [(endings[index], [])]))
+        run.note(*(note for share in self._shares for note in share.notes))
+        return run.finish(**{"merge_rounds": self._round} if len(used) > 1 else {})
+
+
+def _check_mergeable(models: Mapping[str, Any]) -> None:
+    for name, model in models.items():
+        inner = model.model if isinstance(model, MultiLabelClassifier) else model
+        if not isinstance(inner, Learner):
+            raise UsageError(f"{name} cannot be merged, so the log cannot be split; {_CURE}")
+
+
+def _has_label_lists(models: Mapping[str, Any], before: Mapping[str, Any]) -> bool:
+    return any(type(model) is not type(before[name]) for name, model in models.items())
+
+
+def _starts(engine: Engine, count: int) -> list[Share]:
+    """Events that wait in a loaded file come before the log, so they are the first share's."""
+    return [Share(without_models(engine)), *[Share()] * (count - 1)]

@@ -1,0 +1,69 @@
+"""Holds what the shares of a log gave, until it can be written out in the order of the log.
+
+An event's number is known only once all earlier shares have been counted.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from stream_clf import saved
+from stream_clf.batch import Forecast, Reasons, Reject
+from stream_clf.engine import Outcome, Windows
+from stream_clf.evaluation.panes import Cuts
+from stream_clf.features.texts import Texts
+from stream_clf.saved import Tree
+
+from ..files.output_file import OutputFile
+
+
+class Spool:
+    def __init__(self, path: Path, tree: Tree = None) -> None:
+        position, self._chunks = tree or (None, [])
+        self._file = OutputFile(path, position)
+
+    def add(self, share: int, records: bytes) -> None:
+        self._file.write(records)
+        self._chunks.append((share, len(records)))
+
+    def commit(self) -> Tree:
+        self._file.publish()
+        return self._file.commit(), self._chunks
+
+    def of_share(self, index: int) -> Iterator[tuple[Outcome, list[Reject]]]:
+        with self._file.reader() as file:
+            start = 0
+            for share, size in self._chunks:
+                if share == index:
+                    file.seek(start)
+                    for outcome, rejects in saved.loads(file.read(size), str(self._file.path)):
+                        yield _outcome_of(outcome), list(map(Reject._make, rejects))
+                start += size
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def outcome_tree(outcome: Outcome, with_predictions: bool) -> Tree:
+    def forecast_tree(forecast: Forecast) -> Tree:
+        if not with_predictions:
+            return [], forecast.predicted[:0], forecast.probabilities[:0], None
+        reasons = forecast.reasons and (forecast.reasons.names.snapshot(), forecast.reasons.amounts)
+        return forecast._replace(reasons=reasons)  # type: ignore[arg-type]
+
+    ids = outcome.ids.snapshot() if with_predictions and outcome.ids is not None else None
+    forecasts = {name: forecast_tree(each) for name, each in outcome.forecasts.items()}
+    return vars(outcome) | {"ids": ids, "forecasts": forecasts, "windows": vars(outcome.windows)}
+
+
+def _outcome_of(tree: Tree) -> Outcome:
+    def forecast_of(parts: Tree) -> Forecast:
+        forecast = Forecast(*parts)
+        reasons: Tree = forecast.reasons
+        return forecast._replace(reasons=reasons and Reasons(Texts(**reasons[0]), reasons[1]))
+
+    rebuilt = {
+        "ids": tree["ids"] and Texts(**tree["ids"]),
+        "forecasts": {name: forecast_of(parts) for name, parts in tree["forecasts"].items()},
+        "windows": Windows(**tree["windows"] | {"cuts": Cuts(*tree["windows"]["cuts"])}),
+    }
+    return Outcome(**tree | rebuilt)
