@@ -7,6 +7,8 @@ from typing import Any
 
 # Each function's module is imported on first use.
 _HOMES = {
+    "consume": ".kafka.consume",
+    "publish": ".kafka.publish",
     "replay": ".replay",
 }
 

@@ -1,7 +1,8 @@
 """Turns parsed records into a batch. Files and topics share this."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,7 +38,9 @@ Locate = Callable[[list[int]], Iterable[tuple[str, bytes]]]
 """Gives the place and the bytes of records, whose numbers ascend."""
 
 
-def assemble(parsed: Parsed, fields: Fields, locate: Locate) -> tuple[Batch, Ints]:
+def assemble(
+    parsed: Parsed, fields: Fields, locate: Locate, default_times: Ints | None = None
+) -> tuple[Batch, Ints]:
     """The batch, and the records that gave its events. The others are its rejects."""
     events, captured, causes = parsed.events, dict(parsed.captured), dict(parsed.causes)
     for name in {fields.id, fields.time, fields.weight} - captured.keys():
@@ -73,6 +76,9 @@ def assemble(parsed: Parsed, fields: Fields, locate: Locate) -> tuple[Batch, Int
         refuse(fields.weight, np.isnan(batch.weights), "a weight of 0 or more")
     if fields.time is not None:
         batch.times, problems = read_times(captured[fields.time], fields.date_order)
+        if default_times is not None:
+            missing = np.diff(captured[fields.time].offsets) == 0
+            batch.times[missing], problems[missing] = default_times[missing], 0
         for row in np.flatnonzero(problems == AMBIGUOUS)[:1].tolist():
             [(where, _)] = locate([int(kept[row])])
             raise InputError(
@@ -131,28 +137,34 @@ class JsonDecoder:
 
     def decode(
         self,
-        records: Sequence[bytes],
+        records: Texts,
         where: Callable[[int], str],
-        keys: Sequence[bytes | None] | None = None,
+        keys: Texts | None = None,
+        times: Ints | None = None,
     ) -> tuple[Batch, Ints]:
-        """The batch, and the records that gave its events. A key stands in for a missing id."""
-        self._adopt_spellings(records)
-        texts = Texts.of(records)
-        events, captured, problems = self._reader.read(
-            texts.data, texts.offsets[:-1], texts.offsets[1:]
-        )
-        batch, kept = assemble(
-            Parsed(events, captured, causes_of(problems, PROBLEMS)),
-            self._fields,
-            lambda refused: ((where(record), records[record]) for record in refused),
-        )
-        if keys is not None and (batch.ids is None or not np.diff(batch.ids.offsets).all()):
-            batch.ids = _ids_or_keys(batch.ids, [keys[record] or b"" for record in kept.tolist()])
-        return batch, kept
+        """The batch, and the records that gave its events.
 
-    def _adopt_spellings(self, records: Sequence[bytes]) -> None:
+        A record's key stands in for a missing id, and its entry in `times` for a missing time.
+        """
+        self._adopt_spellings(records)
+        events, captured, problems = self._reader.read(
+            records.data, records.offsets[:-1], records.offsets[1:]
+        )
+        fields, parsed = self._fields, np.flatnonzero(problems == 0)
+        if keys is not None:
+            fields = dataclasses.replace(fields, id=(name := fields.id or "record key"))
+            captured[name] = _ids_or_keys(captured.get(name), keys, parsed)
+        return assemble(
+            Parsed(events, captured, causes_of(problems, PROBLEMS)),
+            fields,
+            lambda refused: ((where(record), records.raw(record)) for record in refused),
+            None if times is None else times[parsed],
+        )
+
+    def _adopt_spellings(self, records: Texts) -> None:
         if self._fields.absent_from(self._names_met):
-            names = [*self._names_met, *json_field_names(records[:_RECORDS_SEARCHED_FOR_NAMES])]
+            first = map(records.raw, range(min(len(records), _RECORDS_SEARCHED_FOR_NAMES)))
+            names = [*self._names_met, *json_field_names(first)]
             fields = self._fields.spelled_as(names)
             self._names_met = [
                 n for n in (*fields.captured(), *fields.roles.by_field()) if n in names
@@ -161,9 +173,14 @@ class JsonDecoder:
                 self._fields, self._reader = fields, JsonReader(fields.roles, fields.captured())
 
 
-def _ids_or_keys(ids: Texts | None, keys: list[bytes]) -> Texts:
+def _ids_or_keys(ids: Texts | None, keys: Texts, records: Ints) -> Texts:
+    if not len(keys.data) or (ids is not None and np.diff(ids.offsets).all()):
+        return keys.take(records) if ids is None else ids
+    starts, ends = keys.offsets[records], keys.offsets[records + 1]
     # A key written by a JSON serialiser has its quotes.
-    from_keys = canonical_ids(Texts.of(key.strip(b'"') if key[:1] == b'"' else key for key in keys))
+    edges = keys.data.take([starts, ends - 1], mode="clip")
+    quoted = (edges == ord('"')).all(axis=0) & (ends - starts > 1)
+    from_keys = Texts.gather(keys.data, starts + quoted, ends - quoted)
     if ids is None:
         return from_keys
     rows = np.arange(len(ids)) + len(ids) * (np.diff(ids.offsets) == 0)

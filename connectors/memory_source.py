@@ -72,7 +72,7 @@ def _of_items(items: Iterator[Any], fields: Fields) -> Iterator[Batch]:
         records = [as_json(x) for x, _ in pairs]
         if first == 0:
             _require_fields(fields, records, has_labels=not isinstance(chunk[0], Mapping))
-        batch, kept = decoder.decode(records, lambda i, first=first: f"item {first + i}")  # type: ignore[misc]
+        batch, kept = decoder.decode(Texts.of(records), lambda i, first=first: f"item {first + i}")  # type: ignore[misc]
         # Labels come back as they were given, unless only the decoder could find them.
         if len(fields.label) == 1 and any(y is not None for _, y in pairs):
             batch.labels = Labels.of(pairs[i][1] for i in kept.tolist())

@@ -5,12 +5,11 @@ import time
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Self
 
-from stream_clf.features.labels import canonical
-
 from stream_clf import saved
 from stream_clf.batch import Batch, Reject
 from stream_clf.engine import Engine, LateLabels, Outcome, Settings
 from stream_clf.errors import InputError, UsageError
+from stream_clf.features.labels import canonical
 from stream_clf.saved import Tree
 
 from .declared import first_difference

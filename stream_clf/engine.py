@@ -110,6 +110,10 @@ class Engine:
         return self._counts["events"]
 
     @property
+    def rejected(self) -> int:
+        return self._counts["rejected"]
+
+    @property
     def labelled(self) -> int:
         """How many events have been scored."""
         return self._board.panes.scored

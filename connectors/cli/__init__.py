@@ -18,6 +18,8 @@ from .parser import Parser
 COMMANDS = {
     "demo": "see what late labels do to a fraud model, on a sample log",
     "replay": "predict, score and learn the events of log files",
+    "consume": "predict, score and learn the events of Kafka topics, live",
+    "publish": "write the records of log files to a Kafka topic",
     "predict": "predict the events of files with a saved model, without learning",
     "inspect": "show what a saved model holds",
     "merge": "combine saved models that learned from different events",

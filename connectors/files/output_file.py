@@ -41,7 +41,7 @@ class OutputFile:
             self._cut()
             os.fsync(self._file.fileno())
             if not self._is_needed:
-                _sync_folder(self._target.parent)
+                sync_folder(self._target.parent)
         self._is_needed = True
         return _position(self._file, self._file.tell())
 
@@ -52,7 +52,7 @@ class OutputFile:
             if self._place != self._target:
                 self.commit()
                 self._place = self._hidden.replace(self._target)
-                _sync_folder(self._target.parent)
+                sync_folder(self._target.parent)
 
     def reader(self) -> BinaryIO:
         self._cut()
@@ -145,7 +145,7 @@ def _position(file: BinaryIO, size: int) -> Position:
     return size, xxhash.xxh3_64_hexdigest(os.pread(file.fileno(), count, size - count))
 
 
-def _sync_folder(folder: Path) -> None:
+def sync_folder(folder: Path) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -39,8 +39,11 @@ class Texts(State):
         return len(self.offsets) - 1
 
     def __getitem__(self, index: int) -> str:
+        return self.raw(index).decode(errors="replace")
+
+    def raw(self, index: int) -> bytes:
         start, end = self.offsets[index : index + 2]
-        return self.data[start:end].tobytes().decode(errors="replace")
+        return self.data[start:end].tobytes()
 
     def take(self, indices: Ints) -> Self:
         return self.gather(self.data, self.offsets[indices], self.offsets[indices + 1])

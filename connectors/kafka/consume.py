@@ -1,0 +1,152 @@
+"""Runs Kafka topics through models: each event is predicted, then learned when its label comes."""
+
+import contextlib
+import logging
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+from stream_clf.errors import StreamClfError, UsageError
+
+from ..files.output_paths import check_outputs
+from ..result import Result
+from ..run import log_notes
+from ..stopping import Stopped, StopSignals
+from .checkpointed import CheckpointedJob
+from .client import Interrupted
+from .job import Job
+from .options import ConsumeOptions, topic_name
+from .status import Status
+
+log = logging.getLogger(__name__)
+
+_SECONDS_PER_REPORT = 0.25
+_LONGEST_PAUSE = 5.0
+
+
+class Flag(Protocol):
+    def is_set(self) -> bool: ...
+
+
+def consume(
+    topics: str | Sequence[str], model: Any = None, *, stop: Flag | None = None, **options: Any
+) -> Result:
+    """Predict, score and learn the events of Kafka topics, as `stream-clf consume` does.
+
+    `model` is as for `replay`. The other keywords are the command's options, such as
+    `brokers="localhost:9092"` or `until_end=True`. Setting `stop`, such as a `threading.Event`,
+    ends the run as Ctrl-C does. It may be called from any thread.
+    """
+    names = [topics] if isinstance(topics, str) else topics
+    return log_notes(run_consumer(names, ConsumeOptions.of({"model": model, **options}), stop))
+
+
+def run_consumer(
+    topics: Sequence[str],
+    options: ConsumeOptions,
+    stop: Flag | None = None,
+    watch: Callable[[Status], None] | None = None,
+) -> Result:
+    """`watch` is told the status a few times a second."""
+    names = tuple(sorted(set(map(topic_name, topics))))
+    _check_topics(names, options)
+    check_outputs(options)
+    with contextlib.ExitStack() as resources:
+        consumer = _Consumer(resources.enter_context(StopSignals()), stop, watch)
+        if options.monitor:
+            from .monitor import serving
+
+            resources.enter_context(serving(*options.monitor, lambda: consumer.status))
+        job = (CheckpointedJob if options.checkpoint else Job)(
+            names, options, consumer.wait_for_output
+        )
+        return consumer.run(resources.enter_context(contextlib.closing(job)))
+
+
+def _check_topics(events: Sequence[str], options: ConsumeOptions) -> None:
+    if not events:
+        raise UsageError("name at least one topic to read")
+    if options.labels_topic in events:
+        raise UsageError(f"--labels-topic {options.labels_topic} is also a topic of events")
+    for kind, topic in options.output_topics().items():
+        if topic in (*events, options.labels_topic):
+            raise UsageError(f"--{kind}-topic {topic} is also an input; choose another name")
+
+
+class _Consumer:
+    """Keeps a job going through outages, until it is done or told to stop."""
+
+    def __init__(
+        self, signals: StopSignals, stop: Flag | None, watch: Callable[[Status], None] | None
+    ) -> None:
+        self._signals, self._stop, self._watch = signals, stop, watch
+        self._is_told_to_stop = False
+        self.status = Status()
+
+    def run(self, job: Job) -> Result:
+        self._job, pause = job, 0.0
+        while True:
+            try:
+                job.connect()
+                self._work()
+                return self._ended()
+            except (StreamClfError, OSError) as error:
+                job.require_claim()
+                if not isinstance(error, Interrupted) or not job.has_connected:
+                    raise
+                is_repeated = self.status.trouble is not None
+                pause = min(2 * pause + 0.1, _LONGEST_PAUSE) if is_repeated else 0.0
+                job.disconnect()
+                self._wait_out(str(error), pause)
+                if self._is_stopping():
+                    return self._ended()
+            finally:
+                job.disconnect()
+
+    def _work(self) -> None:
+        job = self._job
+        while not job.is_finished and not self._is_stopping():
+            job.advance()
+            if time.monotonic() - self.status.made >= _SECONDS_PER_REPORT:
+                # Being connected is not enough: the fault may lie in committing.
+                self._report(None if job.is_proven else self.status.trouble)
+        job.settle()
+
+    def _ended(self) -> Result:
+        job, number = self._job, self._signals.requested
+        if job.options.until_end and not job.is_finished and number:
+            resumes = "; the same command resumes" if job.options.checkpoint else ""
+            result = job.finish()
+            raise Stopped(number, f"stopped after {result['events']:,} events{resumes}", result)
+        return job.finish()
+
+    def _wait_out(self, trouble: str, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        self._report(f"reconnecting: {trouble}")
+        while not self._is_stopping() and time.monotonic() < deadline:
+            time.sleep(_SECONDS_PER_REPORT)
+            self._report(self.status.trouble)
+        if self._is_stopping() and self._job.options.checkpoint:
+            raise StreamClfError(
+                f"stopped while Kafka was away ({trouble}); "
+                "the same command resumes from the last commit"
+            )
+
+    def wait_for_output(self) -> None:
+        self._report("waiting for Kafka to take the output")
+        if self._is_stopping():
+            raise StreamClfError("stopped while Kafka took no output")
+
+    def _is_stopping(self) -> bool:
+        return self._is_told_to_stop or bool(self._signals.requested)
+
+    def _report(self, trouble: str | None) -> None:
+        before = self.status
+        if trouble != before.trouble and trouble:
+            log.warning(trouble)
+        elif trouble != before.trouble and before.trouble != Status.trouble:
+            log.info("Kafka is back")
+        self.status = self._job.status(before, trouble)
+        self._is_told_to_stop = self._stop is not None and self._stop.is_set()
+        if self._watch:
+            self._watch(self.status)

@@ -1,0 +1,1 @@
+from topics import broker, client, kafka, topics  # noqa: F401

@@ -1,0 +1,197 @@
+"""Both clients against the broker, and against the libraries' public ways to read and write."""
+
+import contextlib
+import random
+import time
+import uuid
+
+import kafka as kafka_python
+import pytest
+from broker import PASSWORD, USER, free_port
+from kafka.partitioner.default import murmur2
+from stream_clf.connectors.kafka.client import Committed, Interrupted, Transactions, connect
+from stream_clf.connectors.kafka.records import Partition, by_partition
+from stream_clf.connectors.kafka.settings import read_settings
+from topics import wait_until
+
+from stream_clf.errors import StreamClfError
+from stream_clf.features.texts import Texts
+
+CODECS = ["none", "gzip", "snappy", "lz4", "zstd"]
+
+
+@pytest.fixture
+def opened(broker, client, tmp_path):
+    with contextlib.ExitStack() as stack:
+
+        def open_client(properties="", address=broker.address):
+            path = tmp_path / "client.properties"
+            path.write_text(properties)
+            connected = connect(read_settings(address, client, path))
+            return stack.enter_context(contextlib.closing(connected))
+
+        yield open_client
+
+
+def split(texts):
+    data = texts.data.tobytes()
+    return [data[start:end] for start, end in zip(texts.offsets, texts.offsets[1:], strict=False)]
+
+
+def read_all(client, partition, start=0):
+    end, records = client.offsets([partition], end=True)[partition], []
+    with contextlib.closing(client.reader({partition: start})) as reader:
+        deadline = time.monotonic() + 60
+        while start < end and time.monotonic() < deadline:
+            for part in reader.poll(0.5):
+                values = zip(split(part.values), part.tombstones, strict=True)
+                values = [None if null else value for value, null in values]
+                records += zip(part.offsets, part.timestamps, split(part.keys), values, strict=True)
+                start = part.next_offset
+    assert start == end
+    return records
+
+
+def read_plainly(topics, topic):
+    return [(m.offset(), m.timestamp()[1], m.key() or b"", m.value()) for m in topics.read(topic)]
+
+
+def random_bytes(rng, count):
+    return [rng.randbytes(1) * rng.choice([0, 1, 5, 63, 64, 200, 9000]) for _ in range(count)]
+
+
+def transactions():
+    return Transactions(uuid.uuid4().hex, uuid.uuid4().hex, 60_000)
+
+
+def test_reads_what_a_plain_consumer_reads(opened, topics):
+    rng, topic = random.Random(1), topics.create()
+    producers = [
+        topics.producer(transactional_id=uuid.uuid4().hex, compression_type=c) for c in CODECS
+    ]
+    for producer in producers:
+        producer.init_transactions(60)
+    for _ in range(4):
+        for producer in producers:
+            producer.begin_transaction()
+        for producer in rng.choices(producers, k=12):
+            for key, value in zip(random_bytes(rng, 30), random_bytes(rng, 30), strict=True):
+                value, stamp = None if rng.random() < 0.1 else value, rng.randrange(1, 10**12)
+                producer.produce(topic, value, key or None, timestamp=stamp, headers={"h": b"x"})
+            producer.flush()
+        for producer in producers:
+            rng.choice([producer.commit_transaction, producer.abort_transaction])(60)
+    topics.write(topic, [b"last"])
+    wait_until(lambda: topics.read(topic)[-1].value() == b"last")
+    expected = read_plainly(topics, topic)
+    assert 100 < len(expected) < len(topics.read(topic, "read_uncommitted"))
+    client = opened()
+    assert read_all(client, Partition(topic, 0)) == expected
+    assert read_all(client, Partition(topic, 0), int(expected[47][0])) == expected[47:]
+
+
+def test_reads_what_the_broker_stamped_and_compressed(opened, topics):
+    client = opened()
+    for codec in CODECS[1:]:
+        topic = topics.create(compression_type=codec, message_timestamp_type="LogAppendTime")
+        topics.write(topic, [b"%d" % i * 100 for i in range(500)])
+        assert read_all(client, Partition(topic, 0)) == read_plainly(topics, topic)
+
+
+def test_a_plain_consumer_reads_what_was_written(opened, topics, broker):
+    rng, topic, expected = random.Random(2), topics.create(), []
+    for codec in CODECS:
+        keys, values = random_bytes(rng, 300), random_bytes(rng, 300)
+        client = opened(f"compression.type={codec}\nbatch.size=100000")
+        with contextlib.closing(client.writer(None)) as writer:
+            writer.send(Partition(topic, 0), Texts.of(keys), Texts.of(values))
+            writer.send(Partition(topic, 0), None, Texts.of([b"keyless"]))
+            assert writer.flush(60)
+        expected += [*zip([key or None for key in keys], values, strict=True), (None, b"keyless")]
+    messages = topics.read(topic)
+    assert [(m.key(), m.value()) for m in messages] == expected
+    assert all(abs(m.timestamp()[1] / 1000 - time.time()) < 600 for m in messages)
+    with kafka_python.KafkaConsumer(
+        bootstrap_servers=broker.address, consumer_timeout_ms=30_000
+    ) as plain:
+        plain.assign([kafka_python.TopicPartition(topic, 0)])
+        plain.seek_to_beginning()
+        assert [(r.key, r.value) for _, r in zip(expected, plain, strict=False)] == expected
+
+
+def test_keys_go_where_java_puts_them():
+    rng = random.Random(3)
+    keys = [rng.randbytes(rng.randrange(20)) for _ in range(500)]
+    placed = {
+        key: number
+        for number, part, _ in by_partition(Texts.of(keys), Texts.of(keys), 7, keyless=3)
+        for key in split(part)
+    }
+    assert placed == {key: (murmur2(key) & 0x7FFFFFFF) % 7 if key else 3 for key in keys}
+
+
+def test_a_new_writer_fences_the_old_and_settles_its_work(opened, topics):
+    client, shared, output = opened(), transactions(), Partition(topics.create(), 0)
+    with contextlib.closing(client.writer(shared)) as old:
+        for value in (b"committed", b"open"):
+            old.send(output, None, Texts.of([value]))
+            assert old.flush(60)
+            if value == b"committed":
+                assert old.last_written() == (output, 0)
+                old.commit({output: 1}, "first")
+        with contextlib.closing(client.writer(shared)):
+            with pytest.raises(Interrupted):
+                old.send(output, None, Texts.of([b"late"]))
+                assert old.flush(60)
+                old.commit({output: 2}, "second")
+            assert client.committed(shared.group, [output]) == {output: Committed(1, "first")}
+    assert [message.value() for message in topics.read(output.topic)] == [b"committed"]
+
+
+def test_a_record_that_timed_out_is_never_taken_for_delivered(opened, topics, broker):
+    client = opened("request.timeout.ms=2000\ndelivery.timeout.ms=2000")
+    output = Partition(topics.create(), 0)
+    with contextlib.closing(client.writer(transactions())) as writer:
+        writer.send(output, None, Texts.of([b"first"]))
+        assert writer.flush(60)
+        with broker.frozen(), pytest.raises(Interrupted):
+            writer.send(output, None, Texts.of([b"second"]))
+            writer.flush(60)
+
+
+def test_a_record_that_the_broker_refuses_stops_the_writer(opened, topics):
+    output = Partition(topics.create(max_message_bytes=1000), 0)
+    with contextlib.closing(opened().writer(None)) as writer:
+        writer.send(output, None, Texts.of([bytes(2000)] * 2))
+        with pytest.raises(StreamClfError, match=r"refused.*(?i:too ?large)"):
+            writer.flush(60)
+
+
+def test_both_clients_describe_topics_alike(broker, topics):
+    name = topics.create(3)
+    described = []
+    for kind in ("kafka-python", "confluent"):
+        with contextlib.closing(connect(read_settings(broker.address, kind, None))) as client:
+            described.append(client.topics([name, "absent"]))
+            assert client.topics()[name] == described[-1][name]
+    assert described[0] == described[1]
+    assert list(described[0]) == [name]
+    assert described[0][name].partitions == 3
+    assert int(described[0][name].id, 16)
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [("address", "(?i)refused"), ("password", "sasl.password"), ("trust", "ssl.ca.location")],
+)
+def test_a_failed_connection_names_its_cause(opened, broker, fault, cause):
+    password = "not-the-password" if fault == "password" else PASSWORD
+    properties = f"security.protocol=SASL_SSL\nsasl.username={USER}\nsasl.password={password}\n"
+    if fault != "trust":
+        properties += f"ssl.ca.location={broker.certificate}"
+    address = f"127.0.0.1:{free_port()}" if fault == "address" else broker.secure_address
+    with pytest.raises(StreamClfError, match=cause) as raised:
+        opened(properties, address)
+    print(raised.value)
+    assert address in str(raised.value)
+    assert password not in str(raised.value)
