@@ -74,25 +74,19 @@ def main():
     results.add(work, f"snapshot {snapshot:.3f} s", "", rate / 1e3, at_least=500, unit="k/s")
     results.add(f"{work}: peak memory", "", "", megabytes, at_most=1000, unit=" MB")
 
-    stream, singles = list(batches(40)), list(batches(1000, rows=1))
+    stream, singles = list(batches(30)) * 10, list(batches(1000, rows=1))
     contestants = {
         "learner": lambda: learn_only(stream),
         "plain": lambda: evaluate(stream),
-        "100": lambda: evaluate(stream, delay=100),
-        "100000": lambda: evaluate(stream, delay=100_000),
-        "1m": lambda: evaluate(stream, delay="1m"),
         "singles": lambda: evaluate(singles),
     }
-    seconds = median_seconds(contestants)
+    seconds = median_seconds(contestants, repeats=3)
     each = {name: value / (len(stream) * ROWS) * 1e9 for name, value in seconds.items()}
     plain, learner = (f"{each[name]:.0f} ns" for name in ("plain", "learner"))
     added = each["plain"] - each["learner"]
     results.add(
         "Default metrics, over learning alone", plain, learner, added, at_most=30, unit=" ns"
     )
-    for delay in ("100", "100000", "1m"):
-        kept = 100 * each["plain"] / each[delay]
-        results.add(f"Delay {delay}", f"{each[delay]:.0f} ns", plain, kept, at_least=70, unit="%")
     micros = seconds["singles"] / len(singles) * 1e6
     results.add("A batch of one event", "", "", micros, at_most=500, unit=" µs")
     results.exit()

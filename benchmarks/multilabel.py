@@ -27,13 +27,19 @@ def main(path, prefix):
     labels = Labels.of(tuple(sorted(name for name in row if row[name])) for row in rows)
     features = frame.drop(names).cast(pl.Float64)
     peer = preprocessing.StandardScaler() | linear_model.LogisticRegression()
-    engine = Engine({"default": MultiLabelClassifier(), "logistic": LogisticRegression(), RIVER: peer})
+    engine = Engine(
+        {"default": MultiLabelClassifier(), "logistic": LogisticRegression(), RIVER: peer}
+    )
     engine.process(Batch(Events.dense(features.columns, features.to_numpy(order="c")), labels))
     *ours, theirs = engine.summary()["models"]
     results = Results()
     for model in ours:
         for metric, bound in (("hamming_loss", "at_most"), ("micro_f1", "at_least")):
-            figures = f"{model[metric]:.4f}", f"{theirs[metric]:.4f}", model[metric] / theirs[metric]
+            figures = (
+                f"{model[metric]:.4f}",
+                f"{theirs[metric]:.4f}",
+                model[metric] / theirs[metric],
+            )
             results.add(f"{model['name']}: {metric}", *figures, **{bound: 1})
     results.exit()
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..compiled import FloatCube, FloatMatrix, Ints, State, array, kernel
+from ..compiled import FloatCube, FloatMatrix, Ints, State, array, compiled, kernel
 from .tally import Scored
 
 MAX_WINDOW_CLASSES = 30
@@ -24,6 +24,15 @@ class Confusion(State):
         return out if kept else None
 
 
+@compiled
+def _add(source: FloatMatrix, target: FloatMatrix, factor: float) -> None:
+    # With many classes most cells are empty, and memory that is not written costs nothing.
+    for row in range(len(source)):
+        for column in range(len(source)):
+            if source[row, column]:
+                target[row, column] += factor * source[row, column]
+
+
 @kernel
 def _count(confusion: Confusion, scored: Scored, choices: Ints, out: FloatCube) -> None:
     total, by_pane, start = confusion.total, confusion.by_pane, 0
@@ -38,8 +47,6 @@ def _count(confusion: Confusion, scored: Scored, choices: Ints, out: FloatCube) 
         start = end
         if window < len(out):
             confusion.pane = (pane + 1) % len(by_pane)
-            for row in range(len(total)):
-                for column in range(len(total)):
-                    for back in range(scored.panes[window]):
-                        out[window, row, column] += by_pane[pane - back, row, column]
-                    by_pane[confusion.pane, row, column] = 0.0
+            for back in range(scored.panes[window]):
+                _add(by_pane[pane - back], out[window], 1.0)
+            _add(by_pane[confusion.pane], by_pane[confusion.pane], -1.0)

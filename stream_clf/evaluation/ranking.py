@@ -100,8 +100,7 @@ class Pool:
         if tree:
             keys, weights, binned = tree
             if binned:
-                self._bins = np.zeros(2 * BINS)
-                self._bins[keys] = weights
+                self._start_binning()[keys] = weights
             else:
                 self.add(keys, weights)
 
@@ -114,7 +113,7 @@ class Pool:
         if end > EXACT_EVENTS:
             self._start_binning()
         if self._bins is not None:
-            _bin(Caster(), keys, weights, self._bins)
+            _bin(self._caster, keys, weights, self._bins)
             return
         if end > len(self._keys):
             self._keys = np.concatenate([self._keys[:start], np.empty(end, np.int64)])
@@ -124,12 +123,13 @@ class Pool:
         if len(weights):
             self._weights[start:end] = weights
 
-    def _start_binning(self) -> None:
+    def _start_binning(self) -> Floats:
         if self._bins is None:
             kept = self.contents()
             self._keys, self._weights, self._count = np.zeros(0, np.int64), UNWEIGHTED, 0
-            self._bins = np.zeros(2 * BINS)
+            self._bins, self._caster = np.zeros(2 * BINS), Caster()
             self.add(*kept)
+        return self._bins
 
     def contents(self) -> tuple[Ints, Floats]:
         """Keys and weights; a bin stands at its middle."""
@@ -140,6 +140,12 @@ class Pool:
 
     def ranked(self) -> Ranked:
         return Ranked.of(*self.contents())
+
+    def latest(self, count: int) -> "Pool":
+        """The last scores of an exact pool."""
+        pool, start = Pool(), max(self._count - count, 0)
+        pool.add(*(column[start:] for column in self.contents()))
+        return pool
 
     def flipped(self) -> "Pool":
         """The same scores, seen from the other class."""

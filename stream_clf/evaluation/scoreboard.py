@@ -60,6 +60,8 @@ class Card:
         self.whole, self.open = Pool(), Pool()
         self.closed: list[Pool] = []
         self._panes = panes
+        self._window: Pool | None = None
+        """The last window's scores, which spare the next from joining many panes."""
 
     def rank(self, keys: Ints, weights: Floats, cuts: Cuts) -> FloatMatrix:
         """Take scores, and return the areas of each window that closes."""
@@ -70,8 +72,11 @@ class Card:
         for window, (start, end) in enumerate(pairwise([0, *pooled.tolist()])):
             self.open.add(keys[start:end], weights[start:end])
             panes, self.open = [*self.closed, self.open], Pool()
-            out[window] = Pool.joined(panes[-cuts.panes[window] :]).ranked().areas()
-            self.closed = panes[len(panes) == self._panes :]
+            self.closed, panes = panes[len(panes) == self._panes :], panes[-cuts.panes[window] :]
+            if len(panes) > 2 and self._window and self._window.is_exact:
+                panes[:-1] = [self._window.latest(cuts.events[window] - cuts.pane_events[window])]
+            self._window = Pool.joined(panes)
+            out[window] = self._window.ranked().areas()
         if len(pooled) < len(cuts.ends):
             out[1:] = areas(keys, _sort_runs(keys, weights, cuts.ends), cuts.ends)
         rest = cuts.ends[-1] if len(cuts.ends) else 0
@@ -80,7 +85,7 @@ class Card:
 
     def rescore(self, flip: bool) -> None:
         """See the scores so far from the other class, or else forget them."""
-        pools = [self.whole, self.open, *self.closed]
+        pools, self._window = [self.whole, self.open, *self.closed], None
         self.whole, self.open, *self.closed = (pool.flipped() if flip else Pool() for pool in pools)
 
     def snapshot(self) -> Tree:

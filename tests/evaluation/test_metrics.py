@@ -52,7 +52,7 @@ def assert_matches(record, shares, truth, weights, positive, rows=slice(None)):
 
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize(
-    ("classes", "positive", "slide"), [(2, None, None), (2, 0, 100), (5, None, 100), (5, 3, None)]
+    ("classes", "positive", "slide"), [(2, None, None), (2, 0, 50), (5, None, 100), (5, 3, None)]
 )
 def test_every_window_and_the_total_equal_scikit_learn(classes, positive, slide, weighted):
     rng = np.random.default_rng(classes)
