@@ -63,17 +63,13 @@ class Outputs:
         """Make the files durable, and give the positions that they can be reopened at."""
         return {kind: file.commit() for kind, file in self._files.items()}
 
-    def flush(self) -> None:
+    def complete(self) -> None:
         for file in self._files.values():
-            file.flush()
+            file.complete()
 
     def publish(self) -> None:
         for file in self._files.values():
             file.publish()
-
-    def finish(self) -> None:
-        for file in self._files.values():
-            file.finish()
 
     def close(self) -> None:
         self._closing.close()

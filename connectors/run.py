@@ -132,14 +132,14 @@ class Run:
             cause = "".join(f" ({reject})" for reject in self._rejects[:1])
             raise InputError(f"there were no events{cause}, so {options.save} was not written")
         self._outputs.write(self.engine.finish(keep_waiting or options.save is not None))
-        self._outputs.flush()
+        self._outputs.complete()
         result = self.result(**more)
         if options.report:
             from .report import write_report
 
             with writing(options.report):
                 write_report(options.report, self.engine, self._command, result)
-        self._outputs.finish()
+        self._outputs.publish()
         # Last, so that a run with --load and --save of one file can be repeated after a failure.
         if options.save:
             with writing(options.save):

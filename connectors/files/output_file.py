@@ -54,6 +54,11 @@ class OutputFile:
                 self._place = self._hidden.replace(self._target)
                 sync_folder(self._target.parent)
 
+    def raw(self) -> BinaryIO:
+        """For a library to write to."""
+        self._cut()
+        return self._file
+
     def reader(self) -> BinaryIO:
         self._cut()
         return self._place.open("rb")

@@ -4,7 +4,7 @@ import subprocess
 
 import polars as pl
 import pytest
-from replay_helpers import COMMAND, cli, make_events, read_csv, summary_of, write_csv
+from replay_helpers import COMMAND, cli, make_events, read_csv, start, summary_of, write_csv
 from sklearn import metrics
 
 import stream_clf
@@ -146,6 +146,17 @@ def test_a_failed_run_spares_earlier_outputs(tmp_path):
     assert replay(f"log.csv ids.csv {outputs}").status == 1
     assert replay(f"empty.csv {outputs}").status == 1
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize("name", ["p.csv", "p.parquet"])
+def test_a_failed_write_spares_an_earlier_output(name, tmp_path):
+    (tmp_path / name).write_text("earlier")
+    child = start(["replay", "log.csv", "--predictions", name], "said", largest_file=10_000)
+    child.join()
+    assert child.exitcode == 1
+    assert f"error: cannot write {name}: File too large" in (tmp_path / "said").read_text()
+    assert (tmp_path / name).read_text() == "earlier"
+    assert not list(tmp_path.glob(".*"))
 
 
 def test_a_closed_pipe_ends_the_run_quietly():

@@ -92,7 +92,8 @@ def test_a_resumed_sink_drops_what_followed_its_commit(name, tmp_path):
     sink.close()
     sink = open_sink(path, {"n": int}, position, spool)
     sink.write(numbers(3))
-    sink.finish()
+    sink.complete()
+    sink.publish()
     sink.close()
     assert numbers_in(path) == [1, 2, 3]
 
@@ -114,6 +115,7 @@ def test_two_runs_cannot_write_one_file(tmp_path):
     sink = open_sink(tmp_path / "o.csv", {"n": int})
     with pytest.raises(StreamClfError, match="another run is writing"):
         open_sink(tmp_path / "o.csv", {"n": int})
-    sink.finish()
+    sink.complete()
+    sink.publish()
     sink.close()
     assert [path.name for path in tmp_path.iterdir()] == ["o.csv"]
