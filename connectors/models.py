@@ -96,7 +96,7 @@ def fields_for(options: RunOptions, models: Mapping[str, Any], before: Tree = No
 
 
 def _agreed(common: dict[str, set[str]], models: Mapping[str, Any]) -> Roles:
-    own = [model.roles for model in models.values() if isinstance(model, Learner)] or [Roles()]
+    own = [model.roles for model in models.values() if hasattr(model, "roles")] or [Roles()]
     agreed = {}
     for role in _ROLES:
         variants = {frozenset(common[role].union(getattr(roles, role))) for roles in own}

@@ -45,15 +45,12 @@ class Outputs:
                 opened.callback(self._files[kind].close)
             self._closing = opened.pop_all()
 
-    def write(self, outcome: Outcome, rejects: Sequence[Reject] = ()) -> None:
+    def write(self, outcome: Outcome) -> None:
         if len(outcome):
-            self._send(
-                "predictions", lambda: Predictions(outcome.first, outcome.ids, outcome.forecasts)
-            )
+            self._send("predictions", lambda: Predictions(outcome))
         if len(outcome.windows):
             windows = outcome.windows
             self._send("metrics", lambda: Rows(self._metric_columns, list(windows.records())))
-        self.reject(rejects)
 
     def reject(self, rejects: Sequence[Reject]) -> None:
         if rejects:

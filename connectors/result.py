@@ -48,7 +48,7 @@ class Result(Figures):
     @property
     def findings(self) -> list[str]:
         """What looks wrong with the fields, then the notes."""
-        health = self.get("field_health", {}).get("findings", ())
+        health = self["field_health"]["findings"]
         return [*(finding["message"] for finding in health), *self["notes"]]
 
     def history(self) -> dict[str, Any]:

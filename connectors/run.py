@@ -102,7 +102,8 @@ class Run:
 
     def snapshot(self) -> dict[str, Tree]:
         """Make the files durable, and give the state to go with them. Write it before any step."""
-        return self.engine.snapshot() | {
+        return {
+            **self.engine.snapshot(),
             "options": self._identity,
             "fields": remembered(self.fields),
             "outputs": self._outputs.commit(),
@@ -172,7 +173,10 @@ def _canonical(settings: Settings) -> Settings:
     def read(label: Hashable) -> Hashable:
         return canonical(label) if isinstance(label, str) else label
 
-    classes = {"positive": read(settings.positive), "unlabelled": read(settings.unlabelled)}
+    classes: dict[str, Any] = {
+        "positive": read(settings.positive),
+        "unlabelled": read(settings.unlabelled),
+    }
     return Settings(**settings.to_dict() | classes)
 
 

@@ -35,12 +35,8 @@ class Slicer:
     def __init__(
         self, open_at: Callable[[Tree], Source], position: Tree, seconds: float, can_reread: bool
     ) -> None:
-        self._before, self._after, self._events_done, self._rejects_done = position or (
-            None,
-            None,
-            0,
-            0,
-        )
+        start: Tree = position or (None, None, 0, 0)
+        self._before, self._after, self._events_done, self._rejects_done = start
         self.source = open_at(self._before)
         self._open_at, self._is_unchecked = open_at, can_reread and self._before != self._after
         self.seconds, self._size, self._bytes_done = seconds, 4 * _FEWEST_EVENTS, 0
@@ -85,7 +81,7 @@ class Slicer:
         while end < events:
             start = min(self._events_done, events)
             end = min(start + self._size, events)
-            part = _between(batch, start, end)
+            part = between(batch, start, end)
             part.rejects = batch.rejects[self._rejects_done :]
             # What a resumed run has to pass over may reach into the next batch.
             self._events_done = max(self._events_done, end)
@@ -106,7 +102,7 @@ class Slicer:
             self._size = max(min(fitting, largest), _FEWEST_EVENTS)
 
 
-def _between(batch: Batch, start: int, end: int) -> Batch:
+def between(batch: Batch, start: int, end: int) -> Batch:
     def cut(column: Any) -> Any:
         return None if column is None else column[start:end]
 

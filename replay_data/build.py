@@ -22,7 +22,7 @@ def contents() -> dict[str, str]:
             json.dumps(row) + "\n" for row in _rows(datasets.ImageSegments(), {})
         ),
         "payments.csv.gz": _csv(logs.payments),
-        "chargebacks.csv.gz": _csv(logs.chargebacks),
+        "payment_labels.csv.gz": _csv(logs.labels),
         "payments_labelled.csv.gz": _csv(logs.labelled),
     }
 

@@ -1,4 +1,4 @@
-"""Makes up a log of card payments, and the chargebacks that reveal its fraud days later."""
+"""Makes up a log of card payments, and another of the labels that come for some of them later."""
 
 import math
 import random
@@ -13,6 +13,7 @@ DAYS = 45
 HONEST_PER_DAY = 800
 BURSTS = 36
 LONE_FRAUDS = 260
+CONFIRMED_SHARE = 0.1
 
 _START = int(datetime(2025, 3, 1, tzinfo=UTC).timestamp())
 _USUAL_AMOUNTS = {
@@ -37,7 +38,7 @@ class Payment(NamedTuple):
 
 class Logs(NamedTuple):
     payments: list[Row]
-    chargebacks: list[Row]
+    labels: list[Row]
     labelled: list[Row]
     """The payments with the label that hindsight gives each."""
 
@@ -50,14 +51,20 @@ def generate(seed: int = 7) -> Logs:
     for number, (second, fields, is_fraud) in enumerate(made):
         row = {"id": f"p{number:05}", "time": _timestamp(second), **fields}
         logs.payments.append(row)
-        logs.labelled.append(row | {"label": "fraud" if is_fraud else "ok"})
-        if is_fraud:
-            noticed = second + min(rng.lognormvariate(math.log(1.5 * DAY), 0.6), 4.9 * DAY)
-            logs.chargebacks.append(
-                {"id": row["id"], "time": _timestamp(noticed), "label": "fraud"}
-            )
-    logs.chargebacks.sort(key=lambda row: row["time"])
+        label = "fraud" if is_fraud else "ok"
+        logs.labelled.append(row | {"label": label})
+        if is_fraud or rng.random() < CONFIRMED_SHARE:
+            known = _timestamp(second + _wait_for_label(rng, is_fraud))
+            logs.labels.append({"id": row["id"], "time": known, "label": label})
+    logs.labels.sort(key=lambda row: row["time"])
     return logs
+
+
+def _wait_for_label(rng: random.Random, is_fraud: bool) -> float:
+    """A chargeback takes days. A customer who is asked to confirm a payment answers in hours."""
+    if is_fraud:
+        return min(rng.lognormvariate(math.log(1.5 * DAY), 0.6), 4.9 * DAY)
+    return rng.uniform(60, 12 * HOUR)
 
 
 def _honest(rng: random.Random) -> Iterator[Payment]:

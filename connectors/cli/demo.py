@@ -5,7 +5,7 @@ import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from stream_clf.replay_data import FOLDER, samples
+from stream_clf.replay_data import FOLDER, samples  # type: ignore[import-not-found]
 
 from stream_clf.errors import UsageError
 
@@ -16,12 +16,12 @@ from .parser import Parser
 if TYPE_CHECKING:
     from ..result import Result
 
-_SHARED = "--id id --time time --window 3d --alert-rate 2%"
+_SHARED = "--id id --time time --window 3d --threshold 0.25"
 _INSTANT = ["payments_labelled.csv.gz", _SHARED]
 _HONEST = [
     "payments.csv.gz",
     _SHARED,
-    "--labels chargebacks.csv.gz --label-timeout 5d --unlabelled ok",
+    "--labels payment_labels.csv.gz --label-timeout 5d --unlabelled ok",
     "--report report.html",
 ]
 
@@ -47,8 +47,8 @@ def run(arguments: dict[str, Any]) -> int:
         _tell("1. The usual test learns each label right after predicting its payment.")
         instant = _shown(_INSTANT)
         _tell(
-            "2. In life, fraud is reported days later in another log, and an honest payment is "
-            "never reported. This run waits for each label as a live model would."
+            "2. In life, fraud is reported days later in another log, and most honest payments are "
+            "never mentioned. This run waits for each label as a live model would."
         )
         honest = _shown(_HONEST)
     _tell(_moral(instant["models"][0], honest["models"][0]))
@@ -83,7 +83,7 @@ def _shown(lines: list[str]) -> "Result":
 def _moral(instant: dict[str, Any], honest: dict[str, Any]) -> str:
     return (
         f"With instant labels, average precision is {instant['average_precision']:.2f}, and alerts "
-        f"on 2% of payments catch {instant['recall']:.0%} of the fraud. With the real delays it is "
+        f"catch {instant['recall']:.0%} of the fraud. With the real delays it is "
         f"{honest['average_precision']:.2f}, and they catch {honest['recall']:.0%}. Instant labels "
         "let a model learn a burst of fraud from its first payments; in life, the burst is over "
         "before anyone reports it."

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from stream_clf.errors import UsageError
+from stream_clf.errors import InputError, UsageError
 
 from . import terminal
 from .parser import Parser
@@ -34,15 +34,16 @@ def run(arguments: dict[str, Any]) -> int:
 
 
 def _contents(path: Path, top: int) -> dict[str, Any]:
-    from stream_clf import learners
-    from stream_clf.evaluation.river_model import PICKLED
+    from stream_clf.evaluation.river_model import restore_model
 
     from ..models import read_saved
 
     def described(snapshot: Any) -> dict[str, Any]:
-        if PICKLED in snapshot:
-            return {"learner": "a pickled river model, not opened"}
-        return learners.restore(snapshot).describe(top)
+        try:
+            description: dict[str, Any] = restore_model(snapshot).describe(top)
+        except InputError as refusal:
+            return {"not_opened": str(refusal).partition(";")[0]}
+        return description
 
     tree = read_saved(path)
     return {

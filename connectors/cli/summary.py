@@ -53,12 +53,15 @@ def _headline(summary: Summary) -> str:
         share = weights[summary["positive"]] / sum(weights.values())
         counts.append(f"{share:.1%} {summary['positive']!r} (the positive class)")
     elif weights:
-        counts.append(f"{len(weights):,} classes")
+        counts.append(f"{len(weights):,} {'labels' if summary['multilabel'] else 'classes'}")
+    if learners := summary.get("parallel_learners"):
+        counts.append(f"by {learners} parallel learners")
     return f"{', '.join(counts)}, in {summary['timing']['seconds']:.2f} s"
 
 
 def scores_text(summary: Summary, history: Summary, width: int) -> str:
-    models, baselines = summary["models"], summary["baselines"]
+    models = sorted(summary["models"], key=lambda model: -(model["accuracy"] or 0))
+    baselines = summary["baselines"]
     names = [model["name"] for model in models]
     columns = [Column("model", names + [f"({b['name'].replace('_', ' ')})" for b in baselines])]
     shown = _MANY_CLASSES if summary["positive"] is None else _TWO_CLASSES
@@ -151,7 +154,7 @@ def _counts(summary: Summary) -> Iterator[str]:
 
 def _fields(summary: Summary) -> Iterator[str]:
     names: dict[str, list[str]] = {}
-    for field in summary.get("field_health", {}).get("fields", ()):
+    for field in summary["field_health"]["fields"]:
         names.setdefault(field["kind"], []).append(field["name"])
     for kind, fields in names.items():
         yield f"Read as {_KINDS.get(kind, kind)}: {_listed(fields)}."

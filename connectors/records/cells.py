@@ -28,4 +28,4 @@ def json_value(value: object) -> bytes:
 
 def text_of(value: object) -> str:
     """What a flat format holds for a value: nested ones become JSON."""
-    return json_value(value).decode() if isinstance(value, dict | list) else str(value)
+    return json_value(value).decode() if isinstance(value, dict | list | tuple) else str(value)

@@ -1,12 +1,14 @@
 """The prediction records of one batch: for each event in turn, one for each model."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from stream_clf.batch import NONE, Forecast
+from stream_clf.batch import NONE
 from stream_clf.compiled import Floats, Ints
+from stream_clf.evaluation.outcome import Outcome
 from stream_clf.features.texts import Texts
 
 from .cells import csv_cell, json_value
@@ -16,23 +18,18 @@ from .rows import Columns, Rows
 if TYPE_CHECKING:
     import polars as pl
 
+Verdict = tuple[str, Hashable]
+
 _PLAIN_BYTES = bytes(set(range(ord("!"), ord("~") + 1)) - set(b'",;\\'))
 _FORMULA_STARTS = np.frombuffer(b"=+-@", np.uint8)
 
 
 class Predictions:
-    """Holds the arrays as they are, so that the work of encoding can fall to another thread."""
+    """Holds the outcome as it is, so that the work of encoding can fall to another thread."""
 
-    def __init__(
-        self, first_event: int, ids: Texts | None, forecasts: Mapping[str, Forecast]
-    ) -> None:
-        self.first_event, self.ids = first_event, ids
-        self._forecasts = list(forecasts.values())
-        self._verdicts: list[tuple[str, Hashable]] = [
-            (name, label)
-            for name, forecast in forecasts.items()
-            for label in (None, *forecast.classes)
-        ]
+    def __init__(self, outcome: Outcome) -> None:
+        self._outcome, self.ids = outcome, outcome.ids
+        self._models = list(outcome.forecasts)
 
     @staticmethod
     def columns(has_ids: bool, reasons: int) -> Columns:
@@ -41,29 +38,34 @@ class Predictions:
         return {"event": int, **ids, **verdict, **_reason_columns(reasons)}
 
     def __len__(self) -> int:
-        return sum(len(forecast.predicted) for forecast in self._forecasts)
+        return len(self._outcome) * len(self._models)
 
     def csv_lines(self) -> memoryview:
-        middles = [b",%b,%b," % tuple(map(csv_cell, verdict)) for verdict in self._verdicts]
+        def middle(verdict: Verdict) -> bytes:
+            return b",%b,%b," % tuple(map(csv_cell, verdict))
+
         ends = [b",%b\n" % b",".join(map(csv_cell, row.values())) for row in self._reasons().rows]
-        return self._lines(["", ",", ""], csv_cell, middles, ends or [b"\n"])
+        return self._lines(["", ",", ""], csv_cell, middle, ends or [b"\n"])
 
     def json_lines(self) -> memoryview:
-        middle = (b"" if self.ids is None else b'"') + b',"model":%b,"prediction":%b,"probability":'
-        middles = [middle % tuple(map(json_value, verdict)) for verdict in self._verdicts]
+        def middle(verdict: Verdict) -> bytes:
+            text = b',"model":%b,"prediction":%b,"probability":' % tuple(map(json_value, verdict))
+            return text if self.ids is None else b'"' + text
+
         ends = [b",%b\n" % json_value(row)[1:] for row in self._reasons().rows]
         fixed = ['{"event":', ',"id":"', "null"]
-        return self._lines(fixed, lambda text: json_value(text)[1:-1], middles, ends or [b"}\n"])
+        return self._lines(fixed, lambda text: json_value(text)[1:-1], middle, ends or [b"}\n"])
 
     def frame(self) -> "pl.DataFrame":
         import polars as pl
 
-        rows = np.arange(len(self) // len(self._forecasts)).repeat(len(self._forecasts))
-        columns = [pl.Series("event", rows + self.first_event)]
+        rows = np.arange(len(self._outcome)).repeat(len(self._models))
+        columns = [pl.Series("event", rows + self._outcome.first)]
         if self.ids is not None:
             columns.append(pl.Series("id", self.ids.to_list(), pl.String).gather(rows))
-        verdicts = [{"model": name, "prediction": label} for name, label in self._verdicts]
-        columns.extend(Rows({"model": str, "prediction": str}, verdicts).frame()[self._codes()])
+        verdicts, codes = self._verdicts()
+        table = [{"model": name, "prediction": label} for name, label in verdicts]
+        columns.extend(Rows({"model": str, "prediction": str}, table).frame()[codes])
         columns.append(pl.Series("probability", self._probabilities(), nan_to_null=True))
         return pl.DataFrame([*columns, *self._reasons().frame()])
 
@@ -71,34 +73,37 @@ class Predictions:
         self,
         fixed: list[str],
         escaped: Callable[[str], bytes],
-        middles: list[bytes],
+        middle: Callable[[Verdict], bytes],
         ends: list[bytes],
     ) -> memoryview:
         ids = Texts.of([]) if self.ids is None else self.ids
+        verdicts, codes = self._verdicts()
         return Lines(
-            first_event=self.first_event,
-            models=len(self._forecasts),
+            first_event=self._outcome.first,
+            models=len(self._models),
             fixed=Texts.of(fixed),
             ids=ids if _are_plain(ids) else Texts.of(map(escaped, ids.to_list())),
-            middles=Texts.of(middles),
-            middle_of_line=self._codes(),
+            middles=Texts.of(map(middle, verdicts)),
+            middle_of_line=codes,
             probabilities=self._probabilities(),
             ends=Texts.of(ends),
         ).encode()
 
-    def _codes(self) -> Ints:
-        """Each record's position among the verdicts."""
-        codes, first = [], 0
-        for forecast in self._forecasts:
-            codes.append(forecast.predicted + (first - NONE))
-            first += 1 + len(forecast.classes)
-        return _interleaved(codes)
+    def _verdicts(self) -> tuple[list[Verdict], Ints]:
+        """Each pair of a model and a prediction, and each record's position among them."""
+        verdicts: list[Verdict] = []
+        codes = []
+        for model in self._models:
+            labels = self._outcome.predictions(model)
+            codes.append(labels.codes + (len(verdicts) - NONE))
+            verdicts += ((model, label) for label in (None, *labels.values))
+        return verdicts, _interleaved(codes)
 
     def _probabilities(self) -> Floats:
-        return _interleaved([_of_predicted_class(forecast) for forecast in self._forecasts])
+        return _interleaved([self._outcome.probability(model) for model in self._models])
 
     def _reasons(self) -> Rows:
-        reasons = [forecast.reasons for forecast in self._forecasts]
+        reasons = [forecast.reasons for forecast in self._outcome.forecasts.values()]
         count = max((r.amounts.shape[1] for r in reasons if r is not None), default=0)
         columns = _reason_columns(count)
         rows = [dict.fromkeys(columns) for _ in range(len(self) if count else 0)]
@@ -120,16 +125,7 @@ def _reason_columns(count: int) -> Columns:
     return {f"{name}_{rank + 1}": kind for rank in range(count) for name, kind in kinds.items()}
 
 
-def _of_predicted_class(forecast: Forecast) -> Floats:
-    count, width = forecast.probabilities.shape
-    if not width:
-        return np.full(count, np.nan)
-    chosen = forecast.probabilities.take(np.arange(0, count * width, width) + forecast.predicted)
-    chosen[forecast.predicted == NONE] = np.nan
-    return chosen
-
-
-def _interleaved(by_model: list[Any]) -> Any:
+def _interleaved(by_model: list[NDArray[Any]]) -> NDArray[Any]:
     return by_model[0] if len(by_model) == 1 else np.stack(by_model, axis=1).ravel()
 
 

@@ -43,7 +43,7 @@ class Rows:
     def frame(self) -> "pl.DataFrame":
         import polars as pl
 
-        def column(name: str, kind: type) -> pl.Series:
+        def column(name: str, kind: Any) -> pl.Series:
             convert = text_of if kind is str else kind
             values = (row.get(name) for row in self.rows)
             return pl.Series(name, [None if v is None else convert(v) for v in values], kind)

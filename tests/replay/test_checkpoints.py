@@ -19,7 +19,6 @@ from replay_helpers import (
     untimed,
     write_csv,
 )
-
 from stream_clf.connectors.files.checkpoint import locked
 
 REPLAY = """
@@ -113,7 +112,7 @@ def test_a_signal_leaves_a_checkpoint(number, uninterrupted):
 def test_a_failed_write_leaves_a_checkpoint(uninterrupted):
     Path("p.csv").write_text("earlier")
     resumable = []
-    for largest_file in (2_000, 700_000):
+    for largest_file in (2_000, 1_000_000):
         child = start(OFTEN, "../said", largest_file)
         child.join()
         said = Path("../said").read_text()

@@ -159,6 +159,19 @@ def test_a_failed_write_spares_an_earlier_output(name, tmp_path):
     assert not list(tmp_path.glob(".*"))
 
 
+def test_several_labels_are_predicted_saved_and_loaded_as_sets():
+    rows = [
+        {"a": e["a"], "b": e["b"], "up": int(e["a"] > 0), "on": int(e["b"] > 0)} for e in EVENTS
+    ]
+    write_csv("sets.csv", rows)
+    assert "Hamming" in replay("sets.csv --label up --label on --model logistic --save m").out
+    assert cli("predict", "m", "sets.csv", "--predictions", "p.csv").status == 0
+    predicted = [set(json.loads(row["prediction"])) for row in read_csv("p.csv")]
+    hits = [p == {n for n in ("up", "on") if r[n]} for p, r in zip(predicted, rows, strict=True)]
+    assert sum(hits) > 0.9 * len(rows)
+    assert "up" in cli("inspect", "m").out
+
+
 def test_a_closed_pipe_ends_the_run_quietly():
     write_csv("long.csv", EVENTS * 10)
     words = [*COMMAND, "replay", "long.csv", "--model", "logistic", "--predictions", "-"]

@@ -3,7 +3,6 @@ import sys
 
 import pytest
 from replay_helpers import cli, make_events, write_csv
-
 from stream_clf.connectors.cli import COMMANDS
 
 LISTING_MODULES = """

@@ -11,6 +11,7 @@ from stream_clf.connectors.records import Predictions, Rows
 
 from stream_clf.batch import NONE, Forecast, Reasons
 from stream_clf.errors import InputError, StreamClfError
+from stream_clf.evaluation.outcome import Outcome
 from stream_clf.features.texts import Texts
 
 AWKWARD = ['say "hi"', "a,b", "two\nlines", "back\\slash", "é☃", "", "\x1b[2J", "tab\there"]
@@ -20,6 +21,10 @@ def forecast(probabilities, classes=("no", "yes"), reasons=None):
     chosen = np.asarray(probabilities, float)
     predicted = np.where(np.isnan(chosen), NONE, 1)
     return Forecast(list(classes), predicted, np.column_stack([1 - chosen, chosen]), reasons)
+
+
+def predictions(first, ids, forecasts):
+    return Predictions(Outcome(first, ids, forecasts, windows=None))
 
 
 def from_json(records):
@@ -34,7 +39,7 @@ def test_probabilities_read_back_exactly():
     rng = np.random.default_rng(0)
     edges = [0, 1, 0.5, 0.1, 1e-6, np.nextafter(1, 0), np.nextafter(0.5, 0), np.nextafter(0.1, 0)]
     values = np.concatenate([edges, rng.random(20_000), 10 ** rng.uniform(-6, 0, 20_000)])
-    records = Predictions(0, None, {"m": forecast(values)})
+    records = predictions(0, None, {"m": forecast(values)})
     assert [float(row[-1]) for row in from_csv(records)] == values.tolist()
     assert [row["event"] for row in from_json(records)] == list(range(len(values)))
 
@@ -46,7 +51,7 @@ def test_the_three_encodings_agree_on_awkward_text():
         "a:x=1,y=2": forecast([np.nan] + [0.75] * (count - 1), ("no", 'y"es\n'), reasons),
         "b": forecast([0.5] * count),
     }
-    records = Predictions(98, Texts.of(AWKWARD), forecasts)
+    records = predictions(98, Texts.of(AWKWARD), forecasts)
     rows = from_json(records)
     assert list(rows[0]) == list(Predictions.columns(has_ids=True, reasons=1))
     assert [row["id"] for row in rows[::2]] == AWKWARD
@@ -59,14 +64,14 @@ def test_the_three_encodings_agree_on_awkward_text():
 
 @pytest.mark.parametrize("text", ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", " =1"])
 def test_a_spreadsheet_finds_no_formula_in_csv(text):
-    records = Predictions(0, Texts.of([text]), {"m": forecast([1], ("no", text))})
+    records = predictions(0, Texts.of([text]), {"m": forecast([1], ("no", text))})
     assert from_csv(records) == [["0", f"'{text}", "m", f"'{text}", "1.0"]]
     assert from_csv(Rows({"raw": str}, [{"raw": text}])) == [[f"'{text}"]]
     assert from_json(records)[0]["id"] == text
 
 
 def test_signed_numbers_stay_numbers_in_csv():
-    records = Predictions(0, Texts.of(["-7"]), {"m": forecast([1], ("-1", "+1"))})
+    records = predictions(0, Texts.of(["-7"]), {"m": forecast([1], ("-1", "+1"))})
     assert from_csv(records) == [["0", "-7", "m", "+1", "1.0"]]
 
 
