@@ -43,7 +43,7 @@ class LocalCluster:
                 stdout=subprocess.PIPE,
                 stderr=log,
                 env=_ONE_THREAD | os.environ | {"PYTHONPATH": paths},
-                start_new_session=True,
+                process_group=0,
             )
 
     def contact(self) -> tuple[str, dict[str, str]]:

@@ -18,8 +18,8 @@ from ..files.output_file import OutputFile
 
 class Spool:
     def __init__(self, path: Path, tree: Tree = None) -> None:
-        position, self._chunks = tree or (None, [])
-        self._file = OutputFile(path, position)
+        self._file = OutputFile(path, tree and tree[0])
+        self._chunks: list[tuple[int, int]] = tree[1] if tree else []
 
     def add(self, share: int, records: bytes) -> None:
         self._file.write(records)
