@@ -5,7 +5,6 @@ on how events and labels are cut into batches.
 """
 
 import functools
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -21,6 +20,7 @@ from .evaluation.contestant import Contestant, run_models
 from .evaluation.field_health import FieldHealth
 from .evaluation.held import concatenated
 from .evaluation.id_ring import id_keys
+from .evaluation.intake import Intake
 from .evaluation.join import Join
 from .evaluation.label_scoreboard import LabelScoreboard
 from .evaluation.label_sets import MAX_LABEL_SETS
@@ -28,7 +28,7 @@ from .evaluation.late_labels import LateLabels
 from .evaluation.notes import notes_on
 from .evaluation.outcome import Outcome
 from .evaluation.river_model import is_multilabel, restore_model, runnable, unwrapped
-from .evaluation.schedule import Arrivals, Course, Delay, Immediate, staged
+from .evaluation.schedule import Course, Delay, Immediate, staged
 from .evaluation.scoreboard import Predicted, Scoreboard
 from .evaluation.settings import Settings
 from .evaluation.summary import Totals, added
@@ -61,10 +61,11 @@ class Engine:
         self.field_health = FieldHealth()
         self.run_models = run_models
         """The one place where models run; a cluster replaces it to run them elsewhere."""
-        self._baselines, self._clock = Baselines(), Clock()
-        self._counts: Counter[str] = Counter()
-        unlabelled = settings.unlabelled
-        self._assumed = NONE if unlabelled is None else classes.codes([unlabelled])[0]
+        self._baselines, unlabelled = Baselines(), settings.unlabelled
+        self._intake = Intake(
+            settings, NONE if unlabelled is None else classes.codes([unlabelled])[0]
+        )
+        self._counts = self._intake.counts
         self._schedule = self._new_schedule()
 
     def _enter(self, models: Mapping[str, Any], labels: Classes) -> None:
@@ -86,14 +87,14 @@ class Engine:
                 raise InputError(
                     "some events have one label and later ones a list; use lists alone"
                 )
-            if self.events and len(self._classes) > (self._assumed != NONE):
+            if self.events and len(self._classes) > (self._intake.assumed != NONE):
                 raise UsageError("the labels are lists; wrap the model in MultiLabelClassifier")
             self._enter({n: _for_each_label(m) for n, m in self.models.items()}, Classes())
         return self._classes.encode(labels)
 
     def _new_schedule(self, tree: Tree = None) -> Immediate | Delay | Join:
         if self.settings.late_labels:
-            return Join(self.settings, self._assumed, tree)
+            return Join(self.settings, self._intake.assumed, tree)
         return Delay(self.settings, tree) if self.settings.delay or tree else Immediate()
 
     @property
@@ -132,7 +133,9 @@ class Engine:
         """
         if not isinstance(self._schedule, Join) or not len(batch):
             return False
-        return batch.times is None or self._schedule.clock.now <= self._clock.after(batch.times)
+        return batch.times is None or self._schedule.clock.now <= self._intake.clock.after(
+            batch.times
+        )
 
     def add_labels(self, late: LateLabels | Batch) -> None:
         """Queue late labels. Each takes effect before the first event that is not earlier."""
@@ -146,8 +149,8 @@ class Engine:
     def process(self, batch: Batch | None, late: LateLabels | Batch | None = None) -> Outcome:
         """Predict a batch, and score and learn whatever falls due. `late` is for `add_labels`."""
         batch = _no_events() if batch is None else batch
-        self._check(batch)
-        codes = self._own_labels(batch)
+        self._intake.check(batch)
+        codes = batch.labels.codes if self.settings.late_labels else self._encode(batch.labels)
         if late is not None:
             self.add_labels(late)
         if len(batch):
@@ -168,34 +171,6 @@ class Engine:
         batch, ending = _no_events(), not keep_waiting
         return self._step(batch, batch.labels.codes, ending, ending, closing=True)
 
-    def _check(self, batch: Batch) -> None:
-        if len(batch) and batch.times is None and self.settings.needs_times:
-            raise UsageError("a span of time needs the events' times; name their field with --time")
-        if len(batch) and batch.ids is None and self.settings.late_labels:
-            raise UsageError("late labels are joined by id; name its field with --id")
-
-    def _own_labels(self, batch: Batch) -> Ints:
-        if self.settings.late_labels:
-            return batch.labels.codes
-        return self._encode(batch.labels)
-
-    def _arrivals(self, batch: Batch, codes: Ints) -> Arrivals:
-        counts = self._counts
-        counts["events"] += len(batch)
-        counts["rejected"] += len(batch.rejects)
-        missing = int(np.count_nonzero(codes == NONE))
-        if self.settings.late_labels:
-            counts["ignored_inline"] += len(batch) - missing
-        elif missing:
-            counts["missing"] += missing
-            codes = np.where(codes == NONE, self._assumed, codes)
-        weights = np.ones(len(batch)) if batch.weights is None else batch.weights
-        if batch.weights is not None and not (usable := np.isfinite(weights) & (weights > 0)).all():
-            counts["weightless"] += len(batch) - int(np.count_nonzero(usable))
-            codes, weights = np.where(usable, codes, NONE), np.where(usable, weights, 0.0)
-        weights = np.ascontiguousarray(weights, np.float64)
-        return Arrivals(batch.events, codes, weights, self._clock.stamp(batch.times, len(batch)))
-
     def _step(
         self,
         batch: Batch,
@@ -204,12 +179,14 @@ class Engine:
         ending: bool = False,
         closing: bool = False,
     ) -> Outcome:
-        first, arrivals = self.events, self._arrivals(batch, codes)
+        first, arrivals = self.events, self._intake.admit(batch, codes)
         if isinstance(self._schedule, Join):
-            is_untimed = len(batch) > 0 and self._clock.now == NO_TIME
-            until = END_OF_TIME if all_labels or is_untimed else self._clock.now
+            is_untimed = len(batch) > 0 and self._intake.clock.now == NO_TIME
+            until = END_OF_TIME if all_labels or is_untimed else self._intake.clock.now
             self._schedule.expect(codes if batch.ids is None else id_keys(batch.ids), until)
         stages = staged(batch.events, self._schedule.plan(arrivals, ending))
+        if self.settings.late_labels and self._intake.assumed != NONE:
+            self._counts["cold_start"] += self._baselines.before_first(self._intake.assumed, stages)
         classes = len(self._classes)
         guesses = [self._baselines.run(len(e), course, classes) for e, course in stages]
         lessons = [(events, self._lessons(course)) for events, course in stages]
@@ -248,6 +225,7 @@ class Engine:
           against each other and each baseline. The last two are None or `{difference,
           standard_error, p_value, significant}`, for the model's figure less its rival's.
         - `labels`: how many labels and events met each fate; docs/evaluation.md lists them.
+        - `cold_start`: with late labels, the events predicted before `unlabelled` was learned.
         - `skipped`: `{weightless, doubted_timestamps}`; `notes`: sentences to show the user.
         - `field_health`: see `FieldHealth.summary`.
         """
@@ -280,7 +258,7 @@ class Engine:
             "single_labels": list(self._board.classes.values) if self._board.multilabel else [],
             "contestants": [entry.snapshot() for entry in self._contestants.values()],
             "baselines": self._baselines.snapshot(),
-            "clock": {"now": self._clock.now, "leaping": self._clock.leaping},
+            "clock": {"now": self._intake.clock.now, "leaping": self._intake.clock.leaping},
             "waiting": self._schedule.snapshot(),
             "labels": self._schedule.counts(),
         }
@@ -288,7 +266,7 @@ class Engine:
     def snapshot(self) -> Tree:
         """All that `carry_over` has, and the metrics, windows and counts too."""
         return self.carry_over() | {
-            "clock": self._clock.snapshot(),
+            "clock": self._intake.clock.snapshot(),
             "scoreboard": self._board.snapshot(),
             "counts": dict(self._counts),
             "field_health": self.field_health.snapshot(),
@@ -311,7 +289,7 @@ class Engine:
             engine._take_over(tree, saved)
         if "scoreboard" in tree and engine.settings == saved:
             engine._board.restore(tree["scoreboard"])
-            engine._clock.restore(tree["clock"])
+            engine._intake.clock.restore(tree["clock"])
             engine._schedule.resume_counts(tree["labels"])
             engine._counts.update(tree["counts"])
             engine.field_health.restore(tree["field_health"])
@@ -331,7 +309,9 @@ class Engine:
         elif waiting or saved.late_labels or self.settings == saved:
             self._schedule = self._new_schedule(tree["waiting"])
             if tree["waiting"]:
-                self._clock = Clock(now=tree["clock"]["now"], leaping=tree["clock"]["leaping"])
+                self._intake.clock = Clock(
+                    now=tree["clock"]["now"], leaping=tree["clock"]["leaping"]
+                )
 
     def _tallied(self) -> dict[str, Any]:
         """The summary's counts, which add up across engines."""
@@ -342,12 +322,10 @@ class Engine:
             "labelled": self.labelled,
             "rejected": counts["rejected"],
             "windows": self._board.panes.closed,
-            "late_timestamps": self._clock.behind,
+            "late_timestamps": self._intake.clock.behind,
             "labels": self.label_counts(),
-            "skipped": {
-                "weightless": counts["weightless"],
-                "doubted_timestamps": self._clock.doubted,
-            },
+            "skipped": self._intake.skipped(),
+            "cold_start": counts["cold_start"],
             "by_model": {i: {"drift": flags[i], "counts": own} for i, own in enumerate(models)},
         }
 

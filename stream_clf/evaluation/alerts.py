@@ -2,8 +2,10 @@
 
 import math
 
+import numpy as np
+
 from ..batch import NONE, Forecast
-from ..compiled import FloatMatrix, Floats, Ints, State, array, compiled, kernel
+from ..compiled import FloatMatrix, Floats, Ints, State, array, compiled, kernel, scratch
 from .classes import default_positive
 from .ranking import BINS, Caster
 from .settings import Settings
@@ -26,8 +28,10 @@ class Alerts(State):
     """A Fenwick tree of how many recent scores are in each bin."""
     events: int
     debt: float
+    quiet: int = scratch()
+    """The column of the class that silence means, or else the first."""
     has_choice: bool
-    """Whether the model has yet given any chance to more than its first class."""
+    """Whether the model has yet given any chance to another class than that."""
 
     @classmethod
     def of(cls, settings: Settings) -> "Alerts":
@@ -37,14 +41,22 @@ class Alerts(State):
             alerts.resize("bins", BINS + 1)
         return alerts
 
-    def decide(self, forecast: Forecast, positive: object) -> Forecast:
-        classes = forecast.classes
-        if positive is None and classes:
+    def decide(self, forecast: Forecast, settings: Settings) -> Forecast:
+        classes, predicted, probabilities, reasons = forecast
+        positive, quiet = settings.positive, settings.unlabelled
+        if quiet is not None and quiet != positive:
+            if positive is None:
+                positive = next((name for name in classes if name != quiet), None)
+            # Until the first timeout a model may know only alerts, yet most events must pass.
+            if quiet not in classes:
+                classes, probabilities = [*classes, quiet], np.pad(probabilities, ((0, 0), (0, 1)))
+        elif positive is None and classes:
             positive = default_positive(classes[:2])
         column = classes.index(positive) if positive in classes else NONE
-        predicted = forecast.predicted.copy()
-        _decide(self, Caster(), forecast.probabilities, column, predicted)
-        return forecast._replace(predicted=predicted)
+        self.quiet = 0 if quiet is None or quiet == positive else classes.index(quiet)
+        predicted = predicted.copy()
+        _decide(self, Caster(), probabilities, column, predicted)
+        return Forecast(classes, predicted, probabilities, reasons)
 
     @compiled
     def below(self, place: int) -> int:
@@ -94,7 +106,7 @@ def _decide(
         score = probabilities[i, positive] if positive != NONE else 0.0
         other = _best_other(probabilities[i], positive)
         if not alerts.has_choice:
-            alerts.has_choice = _best_other(probabilities[i], 0) != NONE
+            alerts.has_choice = _best_other(probabilities[i], alerts.quiet) != NONE
         if not alerts.has_choice or math.isnan(score) or predicted[i] == NONE:
             continue
         if alerts.rate:
@@ -103,5 +115,7 @@ def _decide(
             flagged = score >= alerts.threshold
         if flagged:
             predicted[i] = positive
+        elif other != NONE:
+            predicted[i] = other
         else:
-            predicted[i] = other if other != NONE else int(positive == 0)
+            predicted[i] = alerts.quiet if alerts.quiet != positive else 1

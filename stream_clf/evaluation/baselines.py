@@ -4,6 +4,7 @@ import numpy as np
 
 from ..batch import NONE
 from ..compiled import Floats, Ints, State, array, kernel
+from ..features.events import Events
 from .schedule import Course
 
 BASELINES = ("majority", "last_label")
@@ -14,6 +15,17 @@ class Baselines(State):
     majority: int = NONE
     """A class stays the majority until another has more weight."""
     last: int = NONE
+
+    def before_first(self, code: int, stages: list[tuple[Events, Course]]) -> int:
+        """How many of these events are predicted before this class is first learned."""
+        if code < len(self.totals) and self.totals[code]:
+            return 0
+        count = 0
+        for events, course in stages:
+            if len(due := course.due[course.codes == code]):
+                return count + int(due[0])
+            count += len(events)
+        return count
 
     def run(self, count: int, course: Course, classes: int) -> list[Ints]:
         """Each baseline's predictions for `count` events."""

@@ -64,12 +64,19 @@ def sort_key(label: Hashable) -> tuple[Any, ...]:
     return (0, label) if isinstance(label, Real | np.bool_) else (1, str(label), repr(label))
 
 
-def default_positive(pair: Sequence[Hashable]) -> Hashable:
-    """The class whose name says yes, or whose rival's says no; otherwise the later in order."""
+def default_positive(pair: Sequence[Hashable], unlabelled: Hashable = None) -> Hashable:
+    """The class whose name says yes, or whose rival's says no; otherwise the later in order.
+
+    The class that silence means says no, whatever its name.
+    """
 
     def rank(label: Hashable) -> tuple[Any, ...]:
         name = str(label).casefold()
-        return bool(_YES.fullmatch(name)) - bool(_NO.fullmatch(name)), sort_key(label)
+        return (
+            label != unlabelled,
+            bool(_YES.fullmatch(name)) - bool(_NO.fullmatch(name)),
+            sort_key(label),
+        )
 
     return max(pair, key=rank)
 

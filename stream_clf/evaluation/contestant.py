@@ -40,7 +40,7 @@ class Contestant:
     def decided(self, parts: list[Forecast]) -> Forecast:
         """One forecast from a batch's stages, after any threshold or alert rate."""
         forecast = parts[0] if len(parts) == 1 else _joined(parts)
-        return self._alerts.decide(forecast, self._settings.positive) if self._alerts else forecast
+        return self._alerts.decide(forecast, self._settings) if self._alerts else forecast
 
     def coded(self, forecast: Forecast) -> tuple[Ints, FloatMatrix]:
         """Predictions as the engine's codes, and probabilities in this contestant's columns."""

@@ -30,6 +30,11 @@ def notes_on(summary: dict[str, Any], settings: Settings) -> Iterator[str]:
         yield "alerts are for one of the first two classes; name the one you mean with --positive"
     if settings.needs_times and summary["late_timestamps"] > summary["events"] / 2:
         yield "most events are earlier than one before them; sort them by time, oldest first"
+    if summary["cold_start"] > summary["events"] / 100:
+        yield (
+            f"the first {summary['cold_start']:,} events were predicted before any had timed out "
+            f"as {settings.unlabelled!r}; the totals include that start, so judge by later windows"
+        )
     counts = summary["labels"] | summary["skipped"]
     strays = counts.get("unknown", 0) + counts.get("unmatched", 0)
     if strays and not counts["joined"]:

@@ -144,7 +144,8 @@ class Pool:
     def latest(self, count: int) -> "Pool":
         """The last scores of an exact pool."""
         pool, start = Pool(), max(self._count - count, 0)
-        pool.add(*(column[start:] for column in self.contents()))
+        keys, weights = self.contents()
+        pool.add(keys[start:], weights[start:])
         return pool
 
     def flipped(self) -> "Pool":

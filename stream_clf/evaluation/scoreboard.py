@@ -1,7 +1,6 @@
 """Scores the predictions of every model and baseline as their labels come."""
 
 from collections.abc import Hashable, Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +10,12 @@ from ..compiled import FloatCube, FloatMatrix, Floats, Ints
 from ..saved import Tree
 from . import drift
 from .baselines import BASELINES
+from .card import Card
 from .classes import Classes, default_positive
-from .confusion import MAX_WINDOW_CLASSES, Confusion
+from .confusion import MAX_WINDOW_CLASSES
 from .held import Table, sliced, taken
 from .panes import Cuts, Panes
-from .ranking import EXACT_EVENTS, UNWEIGHTED, Judge, Pool, Ranked, areas
+from .ranking import EXACT_EVENTS, UNWEIGHTED
 from .schedule import Scorable
 from .settings import Settings
 from .tally import (
@@ -51,65 +51,6 @@ class Predicted(NamedTuple):
         return cls(table[0], table[1], table[2:-models], table[-models:])
 
 
-class Card:
-    """What is kept for a model beyond the tally that baselines have too."""
-
-    def __init__(self, panes: int) -> None:
-        self.judge, self.confusion, self.drift = Judge(), Confusion(), drift.Drift()
-        self.confusion.resize("confusion_panes", panes)
-        self.whole, self.open = Pool(), Pool()
-        self.closed: list[Pool] = []
-        self._panes = panes
-        self._window: Pool | None = None
-        """The last window's scores, which spare the next from joining many panes."""
-
-    def rank(self, keys: Ints, weights: Floats, cuts: Cuts) -> FloatMatrix:
-        """Take scores, and return the areas of each window that closes."""
-        self.whole.add(keys, weights)
-        out = np.empty((len(cuts.ends), 2))
-        # Tumbling windows that lie wholly in these keys need no pool, and are sorted in place.
-        pooled = cuts.ends[:1] if self._panes == 1 else cuts.ends
-        for window, (start, end) in enumerate(pairwise([0, *pooled.tolist()])):
-            self.open.add(keys[start:end], weights[start:end])
-            panes, self.open = [*self.closed, self.open], Pool()
-            self.closed, panes = panes[len(panes) == self._panes :], panes[-cuts.panes[window] :]
-            if len(panes) > 2 and self._window and self._window.is_exact:
-                panes[:-1] = [self._window.latest(cuts.events[window] - cuts.pane_events[window])]
-            self._window = Pool.joined(panes)
-            out[window] = self._window.ranked().areas()
-        if len(pooled) < len(cuts.ends):
-            out[1:] = areas(keys, _sort_runs(keys, weights, cuts.ends), cuts.ends)
-        rest = cuts.ends[-1] if len(cuts.ends) else 0
-        self.open.add(keys[rest:], weights[rest:])
-        return out
-
-    def rescore(self, flip: bool) -> None:
-        """See the scores so far from the other class, or else forget them."""
-        pools, self._window = [self.whole, self.open, *self.closed], None
-        self.whole, self.open, *self.closed = (pool.flipped() if flip else Pool() for pool in pools)
-
-    def snapshot(self) -> Tree:
-        pools = [pool.snapshot() for pool in (self.whole, self.open, *self.closed)]
-        return self.confusion.snapshot(), self.drift.snapshot(), pools
-
-    def restore(self, tree: Tree) -> None:
-        self.confusion.restore(tree[0])
-        self.drift.restore(tree[1])
-        self.whole, self.open, *self.closed = map(Pool, tree[2])
-
-
-def _sort_runs(keys: Ints, weights: Floats, bounds: Ints) -> Floats:
-    """Sort keys between bounds in place, and return the weights in their new order."""
-    sizes = np.diff(bounds)
-    if not len(weights) and sizes.min() == sizes.max():
-        keys[bounds[0] : bounds[-1]].reshape(len(sizes), -1).sort()
-        return weights
-    weights = weights.copy()
-    for start, end in pairwise(bounds.tolist()):
-        keys[start:end], weights[start:end] = Ranked.of(keys[start:end], weights[start:end])
-    return weights
-
-
 class Scoreboard:
     multilabel = False
 
@@ -125,7 +66,7 @@ class Scoreboard:
         """The first few true classes, in order."""
         self._named = NONE if settings.positive is None else classes.codes([settings.positive])[0]
         self.scored = Scored(positive=self._named)
-        self._room = -1
+        self._room, self.unlabelled = -1, settings.unlabelled
 
     @property
     def metrics(self) -> tuple[str, ...]:
@@ -189,7 +130,9 @@ class Scoreboard:
             return
         earlier, self.scored.positive = self.scored.positive, NONE
         if len(self.seen) <= 2:
-            chosen = default_positive([self.classes.values[seen] for seen in self.seen])
+            chosen = default_positive(
+                [self.classes.values[seen] for seen in self.seen], self.unlabelled
+            )
             self.scored.positive = self.classes.code_of[chosen]
         if self.scored.positive != earlier:
             for card in self.cards:

@@ -28,6 +28,7 @@ class Totals:
     multilabel: bool
     classes: Classes
     positive: Hashable
+    unlabelled: Hashable
     by_class: FloatCube
     sums: FloatMatrix
     blocks: FloatCube
@@ -43,6 +44,7 @@ class Totals:
             board.multilabel,
             board.classes,
             board.positive,
+            board.unlabelled,
             by_class,
             sums,
             np.array([tally.blocks for tally in board.tallies]),
@@ -62,7 +64,7 @@ class Totals:
             confusions[:, np.array(place)[:, None], place] += part.confusions
         seen = [classes.values[code] for code in np.flatnonzero(by_class[0, TRUE, 1:])]
         if positive is None and 0 < len(seen) <= 2 and not first.multilabel:
-            positive = default_positive(seen)
+            positive = default_positive(seen, first.unlabelled)
         pools = [
             Pool.joined([part.pool_for(positive, model) for part in parts])
             for model in range(len(first.models))
@@ -70,7 +72,7 @@ class Totals:
         sums = np.sum([part.sums for part in parts], axis=0)
         blocks = np.concatenate([part.blocks for part in parts], axis=1)
         columns = by_class, sums, blocks, confusions, pools
-        return cls(first.models, first.multilabel, classes, positive, *columns)
+        return cls(first.models, first.multilabel, classes, positive, first.unlabelled, *columns)
 
     def pool_for(self, positive: Hashable, model: int) -> Pool:
         if positive == self.positive:
@@ -147,7 +149,7 @@ def _defined(value: float) -> float | None:
 
 
 def _number(weight: float) -> float:
-    return int(weight) if float(weight).is_integer() else float(weight)
+    return int(weight) if float(weight).is_integer() and weight < 2**53 else float(weight)
 
 
 def added(parts: list[Any]) -> Any:

@@ -95,7 +95,8 @@ def confusion_of(matrix: FloatMatrix, classes: list[Hashable]) -> dict[str, Any]
     """Rows are true classes and columns predicted ones; only classes that occur are listed."""
     used = np.flatnonzero((matrix.sum(axis=0) + matrix.sum(axis=1))[1:]).tolist()
     places = np.array(sorted(used, key=lambda code: sort_key(classes[code])), np.int64) + 1
-    matrix = matrix.astype(np.int64) if (matrix == matrix.round()).all() else matrix
+    if (matrix == matrix.round()).all() and matrix.max() < 2**53:
+        matrix = matrix.astype(np.int64)
     return {
         "classes": [classes[place - 1] for place in places],
         "matrix": matrix[np.ix_(places, places)].tolist(),

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from engine_streams import Scripted, batch_of, scripted_batch
+from engine_streams import SECOND, Scripted, batch_of, late_labels, run, scripted_batch
 
 from stream_clf import LogisticRegression
 from stream_clf.engine import Engine, Settings
@@ -61,3 +61,19 @@ def test_reasons_are_those_of_the_moment_of_prediction():
     expected = dict(list(model.explain_one(dicts[39]).items())[:2])
     assert reasons.names.to_list()[-2:] == list(expected)
     assert reasons.amounts[-1] == pytest.approx(list(expected.values()))
+
+
+def test_an_alert_rate_holds_while_only_the_rare_class_has_been_seen():
+    matrix, times = RNG.normal(size=(600, 2)), np.arange(600) * SECOND
+    frauds = np.flatnonzero(matrix[:, 0] > 1)
+    batch = batch_of(matrix, [None] * 600, ids=range(600), times=times)
+    late = late_labels(frauds, ["a"] * len(frauds), times[frauds])
+    settings = Settings(late_labels=True, label_timeout=300, unlabelled="b", alert_rate="5%")
+    whole, cut = (
+        run(Engine({"m": LogisticRegression()}, settings), batch, n, late) for n in (600, 13)
+    )
+    assert 10 <= [label for label, _ in whole["predictions"]["m"][:300]].count("a") <= 16
+    assert whole["summary"]["positive"] == "a"
+    assert whole["summary"]["cold_start"] == 301 + np.argmax(matrix[:, 0] <= 1)
+    assert "before any had timed out" in whole["summary"]["notes"][0]
+    assert whole == cut

@@ -274,3 +274,14 @@ def test_unlabelled_events_are_predicted_but_not_learned_or_scored():
 def test_a_missing_field_is_named(settings, cure):
     with pytest.raises(UsageError, match=cure):
         Engine({"m": Scripted([0])}, Settings(**settings)).process(scripted_batch([[1]], [0]))
+
+
+def test_the_state_stops_growing_on_an_endless_stream():
+    settings = Settings(late_labels=True, label_timeout=5000, unlabelled=0, window=100)
+    engine, rng, sizes = Engine({"m": LogisticRegression()}, settings), np.random.default_rng(0), []
+    for first in range(0, 600_000, 20_000):
+        ids = np.arange(first, first + 20_000)
+        batch = batch_of(rng.normal(size=(len(ids), 2)), [None] * len(ids), ids=ids, times=ids)
+        engine.process(batch, late_labels(ids[::10], [1] * 2000, ids[::10] + 100))
+        sizes.append(len(saved.dumps(engine.snapshot())))
+    assert max(sizes[20:]) < 1.05 * max(sizes[10:20])

@@ -1,6 +1,7 @@
 import warnings
 
 import numpy as np
+import orjson
 import pytest
 from engine_streams import SECOND, Scripted, noisy_shares, run, scripted_batch
 from scipy import stats
@@ -128,6 +129,11 @@ def test_weights():
     model = result["summary"]["models"][0]
     assert (model["accuracy"], model["kappa"]) == pytest.approx((0.8, 6 / 11))
     assert result["summary"]["skipped"]["weightless"] == 1
+
+
+def test_a_huge_weight_leaves_the_figures_finite():
+    summary = scored("ab", np.eye(2)[[0, 1, 0]], "abb", weights=[1e308, 1e308, 1])["summary"]
+    assert orjson.loads(orjson.dumps(summary))["models"][0]["kappa"] == 1
 
 
 def test_a_named_positive_class():
