@@ -50,7 +50,7 @@ class CappedRule(Rule):
             return False
         era = 2 * scaler.restarts[row]
         # A number that comes late is first taken to have been 0, as suits a sparse one.
-        if scaler.born[row] and scaler.sightings[row] >= _SIGHTINGS_THAT_TELL:
+        if scaler.enabled and scaler.born[row] and scaler.sightings[row] >= _SIGHTINGS_THAT_TELL:
             usual = scaler.sightings[row] > 0.8 * (features.events - scaler.born[row])
             era += usual or not scaler.low[row] <= 0 <= scaler.high[row]
         if era <= self.eras[coordinate]:

@@ -214,15 +214,18 @@ class GaussianRule(CappedRule):
         eras = np.max([rule.eras for rule in rules], axis=0)
         zero_is_odd = features.map_of(rows)[0] != 0
         for rule in rules:
-            stale = (rule.places < 0) & zero_is_odd
-            if base is not None:
-                stale |= (eras > base.eras) & (rule.eras == base.eras)
+            if base is None:
+                stale = (rule.places < 0) & zero_is_odd
+            else:
+                stale = (eras > base.eras) & (rule.eras == base.eras)
             rule.moments.width = reach
             for c in np.flatnonzero(stale[:reach]).tolist():
                 rule.moments.forget(c)
         self.moments.merge([rule.moments for rule in rules], signs)
         self.moments.width, self.moments.is_token[:reach] = reach, rows[:reach] < 0
         self.adopt(features)
+        # A late number whose made-up past no part has dropped yet is still to drop it.
+        self.eras[:] -= self.eras & ~eras & 1
         settle(self.moments)
 
 

@@ -32,7 +32,7 @@ class DiscriminantRule(GaussianRule):
     middle: Floats = scratch(READ)  # the whitened overall mean
 
     def __init__(self, max_width: int = WIDEST) -> None:
-        moments = PooledMoments(lasting_ridge=1e-4, fading_ridge=0.5)
+        moments = PooledMoments(lasting_ridge=1e-4, fading_ridge=0.3)
         super().__init__(max_width=max_width, moments=moments, sum=RowSum())
 
     @compiled

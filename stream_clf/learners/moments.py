@@ -33,7 +33,9 @@ _BLOCK = 128
 _LARGEST_BOOST = 1.25
 _ALWAYS_REVIEWED = 64
 # Each is the logarithm of the ratio between neighbouring rounded values.
-_UNIT_STEP, _LEVEL_STEP, _SIZE_STEP = 1.0, 0.5, 0.05
+_UNIT_STEP, _RIDGE_STEP, _SIZE_STEP = 1.0, 0.5, 0.05
+_RANGE_SHARE = 1 / 36
+_TOKEN_UNIT = 0.5
 _TINY_RIDGE = 1e-11
 _ROUNDING = 1e-13
 _LIGHTEST = 1e-30
@@ -53,8 +55,6 @@ class Moments(State):
     # An automatic ridge is `lasting_ridge + fading_ridge * width / total`, in squared units.
     lasting_ridge: float
     fading_ridge: float
-    range_share: float = 1 / 36
-    token_unit: float = 0.5
 
     width: int
     events: int
@@ -63,6 +63,7 @@ class Moments(State):
     boost: float = 1.0
     weights: Floats = array(CLASSES)
     sizes: Floats = array(CLASSES)  # a group's weight, rounded
+    limits: Floats = array(CLASSES)  # the weight at which it is rounded anew
     means: FloatMatrix = array(CLASSES, READ)
     scatter: FloatCube = array(CLASSES, READ, READ)  # upper triangles
     # The weight of the events that were forgotten in one coordinate.
@@ -83,6 +84,7 @@ class Moments(State):
     # As of the last `settle`.
     version: int
     settled_width: int
+    fading: float
     level: float
     units: Floats = array(READ)  # squared; 0 for a constant coordinate
     ridges: Floats = array(READ)
@@ -143,8 +145,17 @@ class Moments(State):
         self.weights[label] += weight
         self.total += weight
         group = self.group_of(label)
-        if self.weight_of(group) > self.sizes[group] * math.exp(_SIZE_STEP / 2):
-            self.sizes[group] = _rounded(self.weight_of(group), _SIZE_STEP)
+        if self.weight_of(group) > self.limits[group]:
+            self._round_size(group)
+
+    @compiled
+    def _round_size(self, group: int) -> None:
+        # A pooled size only scales the ridge, but a class's own is its divisor too.
+        step = _RIDGE_STEP if self.pooled else _SIZE_STEP
+        self.sizes[group] = _rounded(self.weight_of(group), step)
+        self.limits[group] = self.sizes[group] * math.exp(step / 2)
+        if self.shrinkage > 0:
+            self.sizes[group] = self.weight_of(group)
 
     @compiled
     def forget(self, coordinate: int) -> None:
@@ -175,14 +186,13 @@ class Moments(State):
         for start in range(0, padded(self.width), WIDTH):
             unit, held = self._unit(lanes(start)), self.units[lanes(start)]
             strays += where((unit > held * slack) | (unit * slack < held), 1.0, 0.0)
-        band = math.exp(_LEVEL_STEP / 2)
-        return total(strays) > 0 or not self.level / band <= self._level() <= self.level * band
+        band = math.exp(_RIDGE_STEP / 2)
+        return total(strays) > 0 or not self.fading / band <= self._fading() <= self.fading * band
 
     @compiled
-    def _level(self) -> float:
-        if self.shrinkage != AUTOMATIC:
-            return _TINY_RIDGE
-        return self.lasting_ridge + self.fading_ridge * self.width / max(self.total, 1.0)
+    def _fading(self) -> float:
+        automatic = self.shrinkage == AUTOMATIC
+        return self.fading_ridge * self.width / max(self.total, 1.0) if automatic else 0.0
 
     @compiled
     def _variance(self, at: Lanes) -> Lanes:
@@ -192,8 +202,8 @@ class Moments(State):
     def _unit(self, at: Lanes) -> Lanes:
         """The variance within classes, but no less than suits the range: rare is not precise."""
         span = maximum(self.high[at] - self.low[at], 0.0)
-        least = self.token_unit * self.is_token[at] * minimum(span * span, 1.0)
-        unit = maximum(self._variance(at), maximum(self.range_share * span * span, least))
+        least = _TOKEN_UNIT * self.is_token[at] * minimum(span * span, 1.0)
+        unit = maximum(self._variance(at), maximum(_RANGE_SHARE * span * span, least))
         return where(
             unit > maximum(_ROUNDING**2 * self.high[at] * self.high[at], 1e-200), unit, 0.0
         )
@@ -207,16 +217,16 @@ class Moments(State):
             self._fade(1 / self.boost)
         self.waiting, self.boost, self.settled_width = 0, 1.0, padded(self.width)
         self.version += 1
-        self.level = _rounded(self._level(), _LEVEL_STEP)
+        self.fading = _rounded(self._fading(), _RIDGE_STEP)
+        lasting = self.lasting_ridge if self.shrinkage == AUTOMATIC else _TINY_RIDGE / self._kept()
+        self.level = lasting + self.fading
         share = max(self.shrinkage, 0.0) / self._kept()
         for start in range(0, self.settled_width, WIDTH):
             at = lanes(start)
             self.units[at] = self._unit(at)
             for c in range(start, start + WIDTH):
                 self.units[c] = _rounded(self.units[c], _UNIT_STEP)
-            ridge = (
-                self.level * self.units[at] / self._kept() if share else self.level * self.units[at]
-            )
+            ridge = self.level * self.units[at]
             self.ridges[at] = where(ridge > 0, ridge + share * self._variance(at), 0.0)
             # Zero if it can be, so that sparse events stay sparse.
             self.origin[at] = where(
@@ -224,8 +234,7 @@ class Moments(State):
             )
             self._bridge_gaps(at)
         for group in range(len(self.scatter)):
-            weight = self.weight_of(group)
-            self.sizes[group] = weight if share else _rounded(weight, _SIZE_STEP)
+            self._round_size(group)
 
     @compiled
     def _absorb(self, group: int) -> None:

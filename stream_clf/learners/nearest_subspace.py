@@ -16,7 +16,7 @@ from .matrices import RowSum
 from .moments import Moments
 from .rule import Merging, Rule, Verdict
 
-_RIDGE = 0.3
+_RIDGE = 0.1
 
 
 class SubspaceRule(GaussianRule):

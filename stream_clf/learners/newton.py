@@ -19,7 +19,11 @@ from .linear import LinearLearner
 from .matrices import RowSum, add, dot
 from .rule import CLASSES, Conversion, Merging, Rule, Verdict
 
+_PRIOR_VARIANCE = 2.0
 _MOST_GAIN = 1e6
+_LEAST_DEBT = 0.02
+# Each class's filter takes the others' weights as known, which would make it sure too soon.
+_CURVATURE_AMONG_MANY = 0.5
 _VALUES_THAT_FIX_A_SCALE = 256
 
 
@@ -31,9 +35,8 @@ class NewtonRule(CappedRule):
 
     spare: ClassVar[int] = WIDTH
 
-    prior_variance: float = 1.0
+    prior_variance: float = _PRIOR_VARIANCE
     drift: float
-    least_debt: float = 0.01
 
     size: int
     classes: int
@@ -80,12 +83,12 @@ class NewtonRule(CappedRule):
             return
         for k in range(self.classes):
             chance, sign, times = verdict.probabilities[k], 1.0 if k == label else -1.0, 1.0
-            if k != label and chance < self.least_debt:
+            if k != label and chance < _LEAST_DEBT:
                 self.debts[k] += chance
-                if self.debts[k] < self.least_debt:
+                if self.debts[k] < _LEAST_DEBT:
                     continue
-                self.debts[k] -= self.least_debt
-                times = self.least_debt / chance
+                self.debts[k] -= _LEAST_DEBT
+                times = _LEAST_DEBT / chance
             margin = sign * math.log(max(chance, 1e-300) / max(1 - chance, 1e-16))
             step = self._step(k, margin, weight * times, 1.0)
             add(self.weights[k], sign * step, self.direction, padded(self.size))
@@ -101,6 +104,7 @@ class NewtonRule(CappedRule):
         rise, miss = _implicit_step(margin, weight * variance)
         # Rounding would leave a covariance that shrank by more than this indefinite.
         gain = min(weight * variance * miss * (1 - miss), _MOST_GAIN)
+        gain *= _CURVATURE_AMONG_MANY if self.classes > 2 else 1.0
         factor = -movers * gain / (1 + gain) / variance
         for i in range(self.size):
             add(covariance[i], factor * direction[i], direction, width)
@@ -258,7 +262,7 @@ class NewtonLogistic(CappedLearner, LinearLearner):
     Parameters
     ----------
     prior_variance
-        The variance of each scaled weight before any event; scikit-learn's `C`.
+        The variance of each scaled weight before any event; the larger, the less penalised.
     drift
         The variance that each weight gains with each event. Above 0, the model follows change.
     max_width
@@ -268,7 +272,7 @@ class NewtonLogistic(CappedLearner, LinearLearner):
     name = "newton"
     _matrices_per_class = 1
 
-    prior_variance: float = parameters.between(1.0, 1e-12, 1e12, fixed=True)
+    prior_variance: float = parameters.between(_PRIOR_VARIANCE, 1e-12, 1e12, fixed=True)
     drift: float = parameters.between(0.0, 0, 1)
     max_width: int = parameters.whole(256, 8, WIDEST)
 
