@@ -73,7 +73,11 @@ class Projection(State):
         """Write the vector in the features' own units, still clipped, with absent ones filled."""
         for coordinate in range(padded(example.width)):
             row, value = self.rows[coordinate], example.vector[coordinate]
-            raw[coordinate] = value if row < 0 else scaler.centre[row] + value / scaler.gain[row]
+            if row >= 0:
+                value = scaler.centre[row] + value / scaler.gain[row]
+                # A zero must come back as one, not as what rounding left of the centre.
+                value *= abs(value) > 1e-15 * abs(scaler.centre[row])
+            raw[coordinate] = value
 
     @compiled
     def share_out(self, example: Example, by_coordinate: Floats, by_feature: Floats) -> None:
