@@ -4,7 +4,7 @@
 const data = JSON.parse(document.getElementById("data").textContent);
 const COLOURS = ["#2563eb", "#e8710a", "#0d9488", "#c026d3", "#a68a00", "#dc2660"];
 const [BLUE, ORANGE] = COLOURS;
-const INK = "#1b2433", SOFT = "#5b6678", GRID = "#edf0f5", PALE = "#c3cad6", BASELINE = "#8791a3";
+const INK = "#1b2433", SOFT = "#5b6678", GRID = "#edf0f5", PALE = "#c3cad6", BASELINE = "#667085";
 const DRIFTS = {
   rises: { symbol: "triangle-down", sign: "▼", colour: "#c81e1e", name: "Drift: more errors" },
   falls: { symbol: "triangle-up", sign: "▲", colour: "#15803d", name: "Drift: fewer errors" },
@@ -19,7 +19,6 @@ const plain = (text, most = 80) => {
 };
 const percent = (share) => (share === null ? "undefined" : `${(100 * share).toFixed(1)}%`);
 const count = (value) => value.toLocaleString("en", { maximumFractionDigits: 2 });
-const sum = (values) => values.reduce((total, value) => total + value, 0);
 const places = (items) => items.map((_, place) => place);
 
 function element(tag, properties, ...children) {
@@ -36,7 +35,7 @@ const hover = (text) => ({ text, hovertemplate: "%{text}<extra></extra>" });
 function lineOf(model, x, y, text) {
   const width = model === view.model ? 2.5 : isNamed(model) ? 1.4 : 1;
   return {
-    x, y, mode: "lines", line: { color: colourOf(model), width },
+    x, y, mode: "lines", line: { color: colourOf(model), width }, opacity: model === view.model ? 1 : 0.7,
     ...(isNamed(model) ? hover(text) : { hoverinfo: "skip" }),
   };
 }
@@ -102,7 +101,7 @@ function drawHistory() {
   });
   const baselines = data.baselines
     .map((baseline, place) => ({ ...baseline, colour: BASELINE, dash: place ? "dotted" : "dashed" }))
-    .filter(({ series }) => series[metric.name]?.some((y) => y !== null));
+    .filter(({ series }) => series[metric.name].some((y) => y !== null));
   const traces = [
     ...baselines.map((baseline) => ({
       x, y: baseline.series[metric.name], ...hover(texts(baseline)),
@@ -139,8 +138,8 @@ function drawHistory() {
 const heightFor = (rows) => Math.max(340, 90 + 17 * rows);
 
 function drawConfusion() {
-  const { classes, matrix } = view.model.confusion;
-  const shares = matrix.map((row) => row.map((weight) => weight / (sum(row) || 1)));
+  const { classes, matrix, totals } = view.model.confusion;
+  const shares = matrix.map((row, i) => row.map((weight) => weight / (totals[i] || 1)));
   const text = matrix.map((row, i) => row.map((weight, j) =>
     `Was ${plain(classes[i])}<br>Predicted ${plain(classes[j])}<br>` +
     `<b>${count(weight)}</b> (${percent(shares[i][j])} of the row)`));
@@ -287,4 +286,7 @@ async function loadPlotly() {
   document.head.append(element("script", { text: await new Response(source).text() }));
 }
 
-loadPlotly().then(addControls).then(drawAll);
+// An unfinished frame holds back the load event, on which tools print or photograph a page.
+const frame = document.body.appendChild(element("iframe", { hidden: true }));
+frame.contentDocument.open();
+loadPlotly().then(addControls).then(drawAll).finally(() => frame.remove());

@@ -21,9 +21,10 @@ _FEWEST_IN_A_BIN = 10
 def chart_data(engine: Engine, standings: Standings, labelled: int) -> dict[str, Any]:
     """For the leading models, in order of rank."""
     history, curves, models = engine.history(), engine.curves(), engine.models
+    points = _point_count(history["events"])
 
     def series(by_metric: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: _rounded(by_metric.get(name)) for name in standings.metrics}
+        return {name: _rounded(by_metric.get(name, [])[:points]) for name in standings.metrics}
 
     def model(scores: Mapping[str, Any]) -> dict[str, Any]:
         name, own = scores["name"], history["models"][scores["name"]]
@@ -31,8 +32,8 @@ def chart_data(engine: Engine, standings: Standings, labelled: int) -> dict[str,
         return {
             "name": name,
             "series": series(own),
-            "rises": np.flatnonzero(own["rises"]).tolist(),
-            "falls": np.flatnonzero(own["falls"]).tolist(),
+            "rises": np.flatnonzero(own["rises"][:points]).tolist(),
+            "falls": np.flatnonzero(own["falls"][:points]).tolist(),
             "confusion": _confusion(scores.get("confusion")),
             "classes": _classes(scores["per_class"]),
             "features": _features(models[name]),
@@ -47,7 +48,8 @@ def chart_data(engine: Engine, standings: Standings, labelled: int) -> dict[str,
             for name in standings.metrics
         ],
         "positive": None if standings.positive is None else wording.label(standings.positive),
-        "history": {name: history[name] for name in ("timed", "end", "windows_per_point")},
+        "history": {name: history[name] for name in ("timed", "windows_per_point")}
+        | {"end": history["end"][:points]},
         "is_partial": sum(history["events"]) < labelled,
         "models": list(map(model, standings.models[:MAX_MODELS])),
         "baselines": [
@@ -55,6 +57,12 @@ def chart_data(engine: Engine, standings: Standings, labelled: int) -> dict[str,
             for name, own in history["baselines"].items()
         ],
     }
+
+
+def _point_count(events: list[int]) -> int:
+    """Leaves out a last window of a few events, whose chance result would set the scale."""
+    is_stub = len(events) > 2 and events[-1] < min(events[-2] / 10, 100)
+    return len(events) - is_stub
 
 
 def _rounded(node: Any) -> Any:
@@ -80,14 +88,15 @@ def _confusion(confusion: Mapping[str, Any] | None) -> dict[str, Any] | None:
     if not confusion or not confusion["classes"]:
         return None
     names, matrix = list(map(wording.label, confusion["classes"])), np.array(confusion["matrix"])
+    totals = matrix.sum(axis=1) + confusion["unpredicted"]
     if len(names) > MAX_CLASSES:
-        kept = np.sort(np.argsort(-matrix.sum(axis=1), kind="stable")[: MAX_CLASSES - 1])
+        kept = np.sort(np.argsort(-totals, kind="stable")[: MAX_CLASSES - 1])
         places = np.full(len(names), len(kept))
         places[kept] = range(len(kept))
         groups = np.eye(MAX_CLASSES, dtype=matrix.dtype)[places]
-        matrix = groups.T @ matrix @ groups
+        matrix, totals = groups.T @ matrix @ groups, totals @ groups
         names = [*(names[place] for place in kept), f"({len(names) - len(kept):,} others)"]
-    return {"classes": names, "matrix": matrix.tolist()}
+    return {"classes": names, "matrix": matrix.tolist(), "totals": totals.tolist()}
 
 
 def _classes(per_class: list[dict[str, Any]]) -> list[dict[str, Any]]:

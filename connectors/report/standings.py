@@ -72,8 +72,9 @@ class Standings:
         """Whether the leader is worth more than the better of the baselines."""
         baseline = self.baselines[0]
         lead = self.leader["accuracy"] - baseline["accuracy"]
+        answer = "list of labels" if self._is_multilabel else "class"
         rule = {
-            "majority": f"always guessing the commonest {'list' if self._is_multilabel else 'class'}",
+            "majority": f"always guessing the commonest {answer}",
             "last_label": "repeating the last label",
         }[baseline["name"]]
         rival = f"{rule} ({wording.figure('accuracy', baseline['accuracy'])})"
@@ -82,8 +83,8 @@ class Standings:
             return f"There are too few labelled events to tell whether that beats {rival}."
         if not test["significant"]:
             return f"That is within noise of {rival}."
-        side = "better" if lead > 0 else "worse"
-        return f"That is {wording.points(lead)} points {side} than {rival}, and more than noise."
+        size, side = wording.gap("accuracy", lead), "better" if lead > 0 else "worse"
+        return f"That is {size} points {side} than {rival}, and more than noise."
 
     def close_rivals(self) -> int:
         """How many models the leader is not shown to beat."""
@@ -98,8 +99,8 @@ class Standings:
         if (test := self._test(row, metric)) is None:
             return Verdict("even", "too few events")
         gain = -test["difference"]
-        size = wording.points(gain) if metric == "accuracy" else f"{abs(gain):.4f}"
-        detail = ("\N{MINUS SIGN}" if gain < 0 else "+" if gain else "") + size
+        size = wording.gap(metric, gain)
+        detail = size if "<" in size or not gain else ("+" if gain > 0 else "\N{MINUS SIGN}") + size
         if not test["significant"]:
             return Verdict("even", "within noise" if gain else "the same", detail)
         side = "worse" if (gain > 0) == wording.METRICS[metric].lower_is_better else "better"

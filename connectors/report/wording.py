@@ -48,7 +48,6 @@ KINDS = {
     "category": "category",
     "text": "text",
     "mixed": "numbers and text",
-    "empty": "empty",
 }
 
 FAULTS = {
@@ -58,7 +57,12 @@ FAULTS = {
     "id": "like an id",
     "timestamp": "timestamp",
     "constant": "constant",
-    "empty": "always missing",
+}
+
+MODEL_COUNTS = {
+    "values_clipped": "values were clipped as outliers",
+    "values_skipped": "infinite values were skipped",
+    "features_dropped": "rare features were dropped to save memory",
 }
 
 OUTCOMES = {
@@ -107,10 +111,10 @@ def figure(metric: str, value: float | None) -> str:
     return f"{value:.4f}" if metric == "log_loss" else f"{value:.3f}"
 
 
-def points(difference: float) -> str:
-    """A difference of shares, in percentage points."""
-    size = abs(100 * difference)
-    return f"{size:.2f}" if size >= 0.005 or not size else f"{size:.1g}"
+def gap(metric: str, difference: float) -> str:
+    """The size of a difference; for a share, in percentage points."""
+    size, digits = (abs(100 * difference), 2) if METRICS[metric].is_share else (abs(difference), 4)
+    return f"<{10**-digits:.{digits}f}" if 0 < size < 10**-digits else f"{size:.{digits}f}"
 
 
 def label(value: Hashable) -> str:

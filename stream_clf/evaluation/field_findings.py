@@ -52,8 +52,6 @@ def _fault_of(profile: Profile) -> str | None:
         return "stray_text" if _has_stray_text(profile) else None
     if profile.sampled < _ENOUGH_EVENTS:
         return None
-    if profile.kind == "empty":
-        return "empty"
     distinct = len(profile.sorted_numbers) + profile.distinct_texts
     # A field that is 1 or absent says much.
     if distinct == 1 and profile.present == profile.sampled:
@@ -186,7 +184,6 @@ _WORDING = {
         "and leave out others with --drop.",
     ),
     "constant": ("note", "The value of {fields} is the same in {scope}."),
-    "empty": ("note", "The value of {fields} is missing in {scope}."),
 }
 
 

@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 
 from ..batch import NONE, Batch, Labels
-from ..features.events import Columns
 from ..saved import Tree
 from .field_findings import findings
 from .field_profile import Profile
@@ -22,38 +21,26 @@ class FieldHealth:
     def __init__(self) -> None:
         self._sample = FieldSample()
         self._census = TextCensus()
-        # The only trace of a column that is always empty.
-        self._column_names: list[str] = []
-        self._last_columns: Columns | None = None
 
     def add(self, batch: Batch, labelled: bool = True) -> None:
         """Look at the next events and, if `labelled`, at their own labels."""
         events = batch.events
-        if len(events) and events.columns is not self._last_columns:
-            self._last_columns = events.columns
-            self._add_columns(events.columns.names.to_list())
         self._census.add(events, self._sample.events)
         labels = batch.labels if labelled else Labels(np.broadcast_to(NONE, len(events)), [])
         self._sample.add(events, labels)
 
     def merge(self, other: Self) -> None:
         """Take in what another has seen, as if its events followed these."""
-        self._add_columns(other._column_names)
         self._census.absorb(other._census.snapshot(), self._sample.events)
         self._sample.merge(other._sample)
 
     def snapshot(self) -> Tree:
-        return {
-            "sample": self._sample.snapshot(),
-            "census": self._census.snapshot(),
-            "columns": self._column_names,
-        }
+        return {"sample": self._sample.snapshot(), "census": self._census.snapshot()}
 
     def restore(self, tree: Tree) -> None:
         self._sample.restore(tree["sample"])
         self._census = TextCensus()
         self._census.absorb(tree["census"])
-        self._column_names, self._last_columns = list(tree["columns"]), None
 
     def summary(self) -> dict[str, Any]:
         """Plain data. Its figures rest on `sampled` events; stray text is sought in all."""
@@ -68,9 +55,6 @@ class FieldHealth:
             "findings": findings(profiles, labels, sample.events),
         }
 
-    def _add_columns(self, names: list[str]) -> None:
-        self._column_names = sorted({*self._column_names, *names})[:MAX_FIELDS]
-
     def _profiles(self) -> tuple[list[Profile], int]:
         """The commonest fields in order of name, and how many others there are."""
         part, texts = self._sample.whole(), self._census.by_field()
@@ -78,7 +62,7 @@ class FieldHealth:
         order = np.argsort(part.fields, kind="stable")
         keys, starts, sizes = np.unique(part.fields[order], return_index=True, return_counts=True)
         names = map(self._sample.names.__getitem__, keys.tolist())
-        spans = dict.fromkeys([*self._column_names, *texts], (0, 0))
+        spans = dict.fromkeys(texts, (0, 0))
         spans |= zip(names, zip(starts.tolist(), sizes.tolist(), strict=True), strict=True)
         listed = sorted(spans, key=lambda name: (-spans[name][1], name))[:MAX_FIELDS]
 

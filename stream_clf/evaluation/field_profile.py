@@ -55,8 +55,6 @@ class Profile:
         # A few texts among many are bound to read as numbers.
         if 20 * len(self.numbers) > len(self.values):
             return "mixed" if self.distinct_texts else "number"
-        if not self.distinct_texts:
-            return "empty"
         is_prose = 2 * np.count_nonzero(self.kinds == PROSE) > len(self.kinds)
         # Names such as New York have words too, but they recur.
         return "text" if is_prose and 10 * self.distinct_texts > len(self.texts) else "category"

@@ -37,8 +37,6 @@ def opened(browser):
         page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
         page.on("request", lambda sent: sent.url != path.as_uri() and trouble.append(sent.url))
         page.goto(path.as_uri())
-        if page.locator("#data").count():
-            page.wait_for_selector("body[data-drawn]")
         return page
 
     yield open_report

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from engine_streams import batch_of, pieces
 from river import datasets
+from stream_clf.connectors import replay
 
 from stream_clf import saved
 from stream_clf.batch import Batch, Labels
@@ -161,12 +162,6 @@ def test_a_label_with_very_many_values(classes, is_many):
     assert ("many_classes" in found_in(watched(batch).summary())) == is_many
 
 
-def test_an_empty_column_is_listed():
-    summary = watched(batch_of(np.full((COUNT, 1), np.nan), [0] * COUNT)).summary()
-    assert found_in(summary) == {"empty": ["x0"]}
-    assert (summary["fields"][0]["kind"], summary["fields"][0]["missing"]) == ("empty", 1)
-
-
 def test_one_stray_text_in_a_long_stream_is_found_and_memory_stays_flat():
     rng = np.random.default_rng(0)
     block = batch_of(rng.random((100_000, 4)), rng.integers(2, size=100_000).tolist())
@@ -244,3 +239,12 @@ def test_merging_many_shares_stays_bounded_and_even():
     summary = health.summary()
     assert summary["sampled"] <= field_sample.MAX_EVENTS
     assert summary["fields"][0]["missing"] == pytest.approx(0.5, abs=0.01)
+
+
+def test_a_file_gives_the_findings_however_its_columns_are_held(tmp_path):
+    rows = [f"{'oops' if i == 900 else i % 97},{'' if i % 50 else i},{i % 2}" for i in range(COUNT)]
+    (tmp_path / "log.csv").write_text("\n".join(["amount,rare,label", *rows]))
+    events = [dict(zip(("amount", "rare"), row.split(","), strict=False)) for row in rows]
+    expected = watched(batch_from(events, [i % 2 for i in range(COUNT)])).summary()
+    assert replay(tmp_path / "log.csv", model="logistic")["field_health"] == expected
+    assert found_in(expected) == {"stray_text": ["amount"]}

@@ -1,7 +1,6 @@
 import shlex
 
 import pytest
-
 from stream_clf.connectors.report.masking import masked_command, masked_urls
 
 

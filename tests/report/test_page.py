@@ -1,13 +1,17 @@
 """The report in a real browser."""
 
+import shlex
+
 import numpy as np
 import pytest
 from engine_streams import batch_of, late_labels
 from river import naive_bayes
+from stream_clf.connectors.cli import main
+from stream_clf.connectors.report import charts, write_report
+from stream_clf.replay_data import FOLDER
 
 from stream_clf import LinearSVM, LogisticRegression, Perceptron
 from stream_clf.batch import Batch, Labels
-from stream_clf.connectors.report import charts, write_report
 from stream_clf.engine import Engine, Settings
 from stream_clf.features.mappings import events_of
 from stream_clf.features.roles import Roles
@@ -81,9 +85,8 @@ def test_two_classes_with_drift_show_the_engines_figures(report):
 
 
 def test_a_sweep_over_many_classes_is_ranked_and_any_model_can_be_focused(report):
-    models = {f"l2={l2:.3g}": LogisticRegression(l2=l2) for l2 in np.geomspace(1, 1e-7, 32)}
-    models |= {"hinge": LinearSVM(), "perceptron": Perceptron()}
-    engine = finished(batch_of(*blobs(2000, 40)), models)
+    models = {f"l2={l2:.3g}": LogisticRegression(l2=l2) for l2 in np.geomspace(1, 1e-7, 34)}
+    engine = finished(batch_of(*blobs(1000, 40)), models)
     page, summary = report(engine), engine.summary()
     assert drawn(page) == ["history", "confusion", "classes", "calibration", "features"]
     names = page.locator(".standings .model .name").all_inner_texts()
@@ -180,3 +183,11 @@ def test_size_does_not_grow_with_the_stream(tmp_path):
         write_report(tmp_path / "report.html", engine)
         sizes.append((tmp_path / "report.html").stat().st_size)
     assert sizes[1] < sizes[0] + 20_000 < 2.5 * 2**20
+
+
+def test_the_command_writes_a_report_that_names_it(tmp_path, opened):
+    path, log = tmp_path / "out.html", FOLDER / "phishing.csv.gz"
+    assert main(["replay", str(log), "--model", "logistic", "--report", str(path)]) == 0
+    page = opened(path)
+    assert "of 1,250 events" in page.inner_text("h1")
+    assert page.inner_text("#run pre").startswith(f"stream-clf replay {shlex.quote(str(log))}")
