@@ -145,11 +145,15 @@ def _drift(summary: Summary) -> Iterator[str]:
 def _counts(summary: Summary) -> Iterator[str]:
     groups = {"Labels": summary["labels"], "Skipped": summary["skipped"]}
     groups["Timestamps"] = {"out_of_order": summary["late_timestamps"]}
-    for model in summary["models"][:_MOST_LISTED]:
-        groups[model["name"]] = {k: n for k, n in model["counts"].items() if k != "learned"}
-    for title, counts in groups.items():
-        if said := [f"{n:,} {key.replace('_', ' ')}" for key, n in counts.items() if n]:
-            yield f"{title}: {', '.join(said)}."
+    yield from (f"{title}: {said}." for title, counts in groups.items() if (said := _said(counts)))
+    alike: dict[str, list[str]] = {}
+    for model in summary["models"]:
+        alike.setdefault(_said(model["counts"] | {"learned": 0}), []).append(model["name"])
+    yield from (f"{_listed(names)}: {said}." for said, names in alike.items() if said)
+
+
+def _said(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{n:,} {key.replace('_', ' ')}" for key, n in counts.items() if n)
 
 
 def _fields(summary: Summary) -> Iterator[str]:
