@@ -40,14 +40,24 @@ class LabelLog:
             return [*self.source.notes, _UNTIMED]
         return self.source.notes
 
-    def feed(self, batch: Batch | None) -> None:
-        """Give the run the labels that precede this batch's end or, without one, all the rest."""
-        while self._next is not None and (batch is None or self._run.engine.wants_labels(batch)):
-            if self._needs_sorting:
-                self._next = _sorted(itertools.chain([self._next], self.source))
-            self._run.add_labels(self._next)
-            self.position = self.source.position()
-            self._next = self.source.read()
+    def feed(self, batch: Batch) -> None:
+        """Give the run the labels that precede this batch's end."""
+        while self._next is not None and self._run.engine.wants_labels(batch):
+            self._feed_next(self._next)
+
+    def feed_rest(self) -> None:
+        """After the last event. Unless they are to be saved, labels are used as they are read."""
+        while self._next is not None:
+            if self._run.options.save is None:
+                self._run.catch_up()
+            self._feed_next(self._next)
+
+    def _feed_next(self, labels: Batch) -> None:
+        if self._needs_sorting:
+            labels = _sorted(itertools.chain([labels], self.source))
+        self._run.add_labels(labels)
+        self.position = self.source.position()
+        self._next = self.source.read()
 
 
 def _sorted(batches: Iterable[Batch]) -> Batch:

@@ -93,9 +93,12 @@ class Replay:
                 if self._has_news and self._schedule.is_due():
                     self._commit()
             self._tell_of_resuming()
+            # A repeat of this run could as well go on from the checkpoint before.
+            if not self._schedule.is_stretched:
+                self._commit()
             if self._labels:
-                self._labels.feed(None)
-            self._commit()
+                self._labels.feed_rest()
+            self._take_notes()
             return self._run.finish()
 
     def _step(self, batch: Batch, part: Batch) -> None:
@@ -112,8 +115,11 @@ class Replay:
             logger.info("resuming from the checkpoint, after %s events", f"{self._resumed_at:,}")
             self._resumed_at = None
 
-    def _commit(self) -> None:
+    def _take_notes(self) -> None:
         self._run.note(*self._slices.source.notes, *(self._labels.notes if self._labels else ()))
+
+    def _commit(self) -> None:
+        self._take_notes()
         self._has_news = False
         with self._schedule.timing():
             if self._checkpoint:

@@ -61,6 +61,8 @@ class Schedule:
 
     def __init__(self, seconds: float | None) -> None:
         self._seconds = seconds
+        self.is_stretched = False
+        """Whether the last checkpoint cost so much that the next was put off."""
         self._due = time.monotonic() + (DEFAULT_SECONDS if seconds is None else seconds)
 
     def is_due(self) -> bool:
@@ -73,4 +75,5 @@ class Schedule:
         yield
         end = time.monotonic()
         affordable = max(DEFAULT_SECONDS, (end - start) / _LARGEST_SHARE_OF_TIME)
+        self.is_stretched = self._seconds is None and affordable > DEFAULT_SECONDS
         self._due = end + (affordable if self._seconds is None else self._seconds)

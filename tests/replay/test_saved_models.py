@@ -60,6 +60,15 @@ def test_a_label_log_in_any_order_gives_the_same_run():
     assert by_time["labelled"] == len(events)
 
 
+def test_labels_long_after_the_last_event_count_as_in_one_step():
+    events, labels = split_labels(make_events(6000), longest_wait=4000)
+    # Wide records spread the log over several batches.
+    write_csv("labels.csv", [label | {"memo": "x" * 3000} for label in labels])
+    write_csv("narrow.csv", labels)
+    command = (*REPLAY, write_csv("events.csv", events), "--label-timeout", "1h", "--labels")
+    assert summary_of(*command, "labels.csv") == summary_of(*command, "narrow.csv")
+
+
 def test_a_saved_model_reads_raw_events_alike_everywhere():
     events = [event | {"zip": 10 * len(event["city"]) + (event["a"] > 0)} for event in EVENTS]
     write_csv("today.csv", events[:1200])
