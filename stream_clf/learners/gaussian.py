@@ -55,6 +55,8 @@ class GaussianRule(CappedRule):
         if not moments.pooled and classes > _CLASSES_AT_FULL_WIDTH:
             affordable = int(self.max_width * math.sqrt(_CLASSES_AT_FULL_WIDTH / classes))
             width = min(width, max(affordable // WIDTH, 1) * WIDTH)
+        # Whitening the means of classes to come spares each of them a factorisation.
+        classes = len(moments.weights) if moments.pooled else classes
         more_means = moments.pooled and classes != self.classes
         if moments.version != self.version or width != self.width or more_means:
             self.version, self.width, self.classes = moments.version, width, classes
