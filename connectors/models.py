@@ -2,12 +2,13 @@
 
 import dataclasses
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from stream_clf import learners, saved
 from stream_clf.errors import InputError, UsageError
+from stream_clf.features.labels import canonical
 from stream_clf.features.roles import Roles
 from stream_clf.learners.base import Learner
 from stream_clf.saved import Tree
@@ -62,6 +63,18 @@ def read_saved(path: Path) -> Tree:
     if not isinstance(tree, dict) or not tree.get("models"):
         raise InputError(f"{path} holds no model; name a file that --save wrote")
     return tree
+
+
+def class_spellings(given: Iterable[Any], state: Tree) -> dict[Hashable, Hashable]:
+    """For models taught in Python: the class, such as "1", that a file's 1 stands for."""
+    if state:
+        known = [snapshot.get("classes", ()) for snapshot in state["models"].values()]
+    else:
+        models = (each.model if isinstance(each, Named) else each for each in given)
+        known = [model.classes for model in models if isinstance(model, Learner)]
+    classes = {label for labels in known for label in labels}
+    texts = sorted(label for label in classes if isinstance(label, str))
+    return {read: text for text in texts if (read := canonical(text)) not in classes}
 
 
 def fields_for(options: RunOptions, models: Mapping[str, Any], before: Tree = None) -> Fields:

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 
 from stream_clf.errors import UsageError
 from stream_clf.evaluation.settings import Settings, Span
+from stream_clf.learners import DEFAULT, LEARNERS
 
 from .cluster.options import SplitOptions
 from .declared import Options, flag, option
@@ -57,7 +58,7 @@ class RunOptions(Options):
     model: tuple[Any, ...] = option(
         MODELS,
         "NAME[:key=value,...]",
-        "a learner, such as auto, logistic:l2=0.001, lda or kernel-svm; repeat it to compare "
+        f"one of {', '.join(LEARNERS)} (default: {DEFAULT}); repeat it to compare "
         "several in one pass, or give a grid such as logistic:l2=0/0.01,learning_rate=0.1..1@3",
         default=(),
     )

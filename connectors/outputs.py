@@ -28,26 +28,39 @@ class Outputs:
         self, options: RunOptions, extra: Mapping[str, Sink], positions: Tree, has_ids: bool
     ) -> None:
         settings = options.settings()
+        self._extra, self._checkpoint, self._reasons = extra, options.checkpoint, settings.explain
+        self._paths, self._positions = options.record_files(), positions or {}
+        self._has_ids = self._positions.get("has_ids", has_ids)
         self._metric_columns = _metric_columns(settings.window.timed)
-        columns = {
-            "predictions": Predictions.columns(has_ids, settings.explain),
-            "metrics": self._metric_columns,
-            "rejects": _REJECT_COLUMNS,
-        }
-        self._extra = extra
         self._files: dict[str, FileSink] = {}
-        with contextlib.ExitStack() as opened:
-            for kind, path in options.record_files().items():
-                spool = options.checkpoint and options.checkpoint / f"{kind}.spool"
-                self._files[kind] = open_sink(
-                    path, columns[kind], (positions or {}).get(kind), spool
-                )
-                opened.callback(self._files[kind].close)
-            self._closing = opened.pop_all()
+        self._closing = contextlib.ExitStack()
+        try:
+            for kind in self._paths:
+                # Only the first events tell whether a format brings ids of its own.
+                if kind != "predictions" or self._positions:
+                    self._file(kind)
+        except BaseException:
+            self.close()
+            raise
+
+    def _file(self, kind: str) -> FileSink:
+        if kind not in self._files:
+            columns = {
+                "predictions": Predictions.columns(self._has_ids, self._reasons),
+                "metrics": self._metric_columns,
+                "rejects": _REJECT_COLUMNS,
+            }
+            spool = self._checkpoint and self._checkpoint / f"{kind}.spool"
+            position = self._positions.get(kind)
+            self._files[kind] = open_sink(self._paths[kind], columns[kind], position, spool)
+            self._closing.callback(self._files[kind].close)
+        return self._files[kind]
 
     def write(self, outcome: Outcome) -> None:
         if len(outcome):
-            self._send("predictions", lambda: Predictions(outcome))
+            if "predictions" not in self._files:
+                self._has_ids |= outcome.ids is not None
+            self._send("predictions", lambda: Predictions(outcome, self._has_ids, self._reasons))
         if len(outcome.windows):
             windows = outcome.windows
             self._send("metrics", lambda: Rows(self._metric_columns, list(windows.records())))
@@ -58,21 +71,25 @@ class Outputs:
 
     def commit(self) -> Tree:
         """Make the files durable, and give the positions that they can be reopened at."""
-        return {kind: file.commit() for kind, file in self._files.items()}
+        return {kind: self._file(kind).commit() for kind in self._paths} | {
+            "has_ids": self._has_ids
+        }
 
     def complete(self) -> None:
-        for file in self._files.values():
+        for file in map(self._file, self._paths):
             file.complete()
 
     def publish(self) -> None:
-        for file in self._files.values():
+        for file in map(self._file, self._paths):
             file.publish()
 
     def close(self) -> None:
         self._closing.close()
 
     def _send(self, kind: str, make: Callable[[], Records]) -> None:
-        if sinks := [named[kind] for named in (self._files, self._extra) if kind in named]:
+        sinks: list[Sink] = [self._file(kind)] if kind in self._paths else []
+        sinks += [self._extra[kind]] if kind in self._extra else []
+        if sinks:
             records = make()
             for sink in sinks:
                 sink.write(records)

@@ -14,7 +14,7 @@ from stream_clf.saved import Tree
 
 from .declared import first_difference
 from .files.output_file import writing
-from .models import descriptions, fields_for, new_models, read_saved, remembered
+from .models import class_spellings, descriptions, fields_for, new_models, read_saved, remembered
 from .options import RunOptions
 from .outputs import Outputs, Sink
 from .result import Result
@@ -42,8 +42,11 @@ class Run:
     ) -> None:
         self.options, self._command = options, command
         self._identity = options.identity() | {"--model": descriptions(options.model)}
-        settings = _canonical(options.settings()) if labels_are_text else options.settings()
         state = self._checked(resumed) if resumed else options.load and read_saved(options.load)
+        settings = options.settings()
+        self._spellings = class_spellings(options.model, state) if labels_are_text else {}
+        if labels_are_text:
+            settings = _with_classes_as_read(settings, self._spellings)
         self.engine = _engine(options, settings, state, is_resumed=bool(resumed))
         self.fields = fields_for(options, self.engine.models, state and state.get("fields"))
         self._resumed = resumed or {"outputs": None, "notes": [], "rejects": []}
@@ -70,6 +73,7 @@ class Run:
 
     def step(self, batch: Batch | None, late: LateLabels | Batch | None = None) -> Outcome:
         """As `Engine.process`, with the results written out."""
+        self._respell(batch, late)
         outcome = self.engine.process(batch, late)
         for part in (late, batch):
             if isinstance(part, Batch):
@@ -78,6 +82,7 @@ class Run:
         return outcome
 
     def add_labels(self, late: LateLabels | Batch) -> None:
+        self._respell(late)
         self.engine.add_labels(late)
         if isinstance(late, Batch):
             self._reject(late.rejects)
@@ -86,6 +91,12 @@ class Run:
         outcome = self.engine.catch_up()
         self._outputs.write(outcome)
         return outcome
+
+    def _respell(self, *parts: LateLabels | Batch | None) -> None:
+        for part in parts if self._spellings else ():
+            if part is not None:
+                values = [self._spellings.get(value, value) for value in part.labels.values]
+                part.labels = part.labels._replace(values=values)
 
     def _reject(self, rejects: Sequence[Reject]) -> None:
         noted = rejects[: _REJECTS_NOTED - len(self._rejects)]
@@ -167,11 +178,12 @@ def _engine(options: RunOptions, settings: Settings, state: Tree, is_resumed: bo
     return Engine.restore(state, settings, allow_pickle=options.allow_pickle)
 
 
-def _canonical(settings: Settings) -> Settings:
+def _with_classes_as_read(settings: Settings, spellings: Mapping[Hashable, Hashable]) -> Settings:
     """With classes named as files and topics name them, where 1, 1.0 and "1" are one."""
 
     def read(label: Hashable) -> Hashable:
-        return canonical(label) if isinstance(label, str) else label
+        label = canonical(label) if isinstance(label, str) else label
+        return spellings.get(label, label)
 
     classes: dict[str, Any] = {
         "positive": read(settings.positive),

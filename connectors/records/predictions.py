@@ -1,6 +1,6 @@
 """The prediction records of one batch: for each event in turn, one for each model."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -27,9 +27,11 @@ _FORMULA_STARTS = np.frombuffer(b"=+-@", np.uint8)
 class Predictions:
     """Holds the outcome as it is, so that the work of encoding can fall to another thread."""
 
-    def __init__(self, outcome: Outcome) -> None:
-        self._outcome, self.ids = outcome, outcome.ids
-        self._models = list(outcome.forecasts)
+    def __init__(self, outcome: Outcome, has_ids: bool, reasons: int) -> None:
+        self._outcome, self._models = outcome, list(outcome.forecasts)
+        self._reason_count, self.ids = reasons, outcome.ids if has_ids else None
+        if has_ids and self.ids is None:
+            self.ids = Texts(offsets=np.zeros(len(outcome) + 1, np.int64))
 
     @staticmethod
     def columns(has_ids: bool, reasons: int) -> Columns:
@@ -44,17 +46,18 @@ class Predictions:
         def middle(verdict: Verdict) -> bytes:
             return b",%b,%b," % tuple(map(csv_cell, verdict))
 
-        ends = [b",%b\n" % b",".join(map(csv_cell, row.values())) for row in self._reasons().rows]
-        return self._lines(["", ",", ""], csv_cell, middle, ends or [b"\n"])
+        ends = self._ends(b",%b,%b" * self._reason_count + b"\n", csv_cell)
+        return self._lines(["", ",", ""], csv_cell, middle, ends)
 
     def json_lines(self) -> memoryview:
         def middle(verdict: Verdict) -> bytes:
             text = b',"model":%b,"prediction":%b,"probability":' % tuple(map(json_value, verdict))
             return text if self.ids is None else b'"' + text
 
-        ends = [b",%b\n" % json_value(row)[1:] for row in self._reasons().rows]
+        fields = "".join(f',"{name}":%b' for name in _reason_columns(self._reason_count))
+        ends = self._ends(fields.encode() + b"}\n", json_value)
         fixed = ['{"event":', ',"id":"', "null"]
-        return self._lines(fixed, lambda text: json_value(text)[1:-1], middle, ends or [b"}\n"])
+        return self._lines(fixed, lambda text: json_value(text)[1:-1], middle, ends)
 
     def frame(self) -> "pl.DataFrame":
         import polars as pl
@@ -67,7 +70,10 @@ class Predictions:
         table = [{"model": name, "prediction": label} for name, label in verdicts]
         columns.extend(Rows({"model": str, "prediction": str}, table).frame()[codes])
         columns.append(pl.Series("probability", self._probabilities(), nan_to_null=True))
-        return pl.DataFrame([*columns, *self._reasons().frame()])
+        for rank, (names, amounts) in enumerate(self._reasons(), 1):
+            columns.append(pl.Series(f"reason_{rank}", [n or None for n in names], pl.String))
+            columns.append(pl.Series(f"contribution_{rank}", amounts, nan_to_null=True))
+        return pl.DataFrame(columns)
 
     def _lines(
         self,
@@ -102,22 +108,28 @@ class Predictions:
     def _probabilities(self) -> Floats:
         return _interleaved([self._outcome.probability(model) for model in self._models])
 
-    def _reasons(self) -> Rows:
-        reasons = [forecast.reasons for forecast in self._outcome.forecasts.values()]
-        count = max((r.amounts.shape[1] for r in reasons if r is not None), default=0)
-        columns = _reason_columns(count)
-        rows = [dict.fromkeys(columns) for _ in range(len(self) if count else 0)]
-        fields = list(columns)
-        for model, given in enumerate(reasons):
-            if given is None:
-                continue
-            amounts = given.amounts.ravel().tolist()
-            for position, name in enumerate(given.names.to_list()):
-                if name:
-                    event, rank = divmod(position, count)
-                    row = rows[event * len(reasons) + model]
-                    row[fields[2 * rank]], row[fields[2 * rank + 1]] = name, amounts[position]
-        return Rows(columns, rows)
+    def _ends(self, template: bytes, encoded: Callable[[object], bytes]) -> list[bytes]:
+        """The template filled with each record's reasons or, if there are none, once as it is."""
+        cells: list[Iterable[bytes]] = []
+        for names, amounts in self._reasons():
+            known = {name: encoded(name or None) for name in set(names)}
+            numbers = json_value(amounts)[1:-1].replace(b"null", encoded(None))
+            cells += map(known.__getitem__, names), numbers.split(b",")
+        return list(map(template.__mod__, zip(*cells, strict=True))) if cells else [template]
+
+    def _reasons(self) -> Iterator[tuple[list[str], Floats]]:
+        """By rank, each record's feature and its contribution; empty and NaN where it has none."""
+        if not (count := self._reason_count):
+            return
+        shape = len(self._outcome), len(self._models), count
+        names, amounts = np.full(shape, "", object), np.full(shape, np.nan)
+        for model, (*_, given) in enumerate(self._outcome.forecasts.values()):
+            if given is not None:
+                names[:, model] = np.array(given.names.to_list(), object).reshape(-1, count)
+                is_named = np.diff(given.names.offsets).reshape(-1, count) > 0
+                amounts[:, model] = np.where(is_named, given.amounts, np.nan)
+        for rank in range(count):
+            yield names[..., rank].ravel().tolist(), amounts[..., rank].flatten()
 
 
 def _reason_columns(count: int) -> Columns:

@@ -172,6 +172,16 @@ def test_several_labels_are_predicted_saved_and_loaded_as_sets():
     assert "up" in cli("inspect", "m").out
 
 
+def test_ids_that_a_format_brings_get_their_column(tmp_path):
+    (tmp_path / "log.vw").write_text("1 'first| a:1\n-1 'second| a:-1\n")
+    assert replay("log.vw --model logistic --predictions p.csv").status == 0
+    rows = read_csv("p.csv")
+    assert [(row["id"], row["model"]) for row in rows] == [
+        ("first", "logistic"),
+        ("second", "logistic"),
+    ]
+
+
 def test_a_closed_pipe_ends_the_run_quietly():
     write_csv("long.csv", EVENTS * 10)
     words = [*COMMAND, "replay", "long.csv", "--model", "logistic", "--predictions", "-"]

@@ -4,7 +4,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from replay_helpers import make_events, summary_of, untimed, write_csv
+from replay_helpers import make_events, read_csv, summary_of, untimed, write_csv
 from river import datasets, evaluate, linear_model, metrics, preprocessing
 from stream_clf.connectors import replay
 
@@ -62,7 +62,12 @@ def test_a_river_data_set_scores_as_in_river(make):
     assert result.positive is True
 
 
-def test_models_may_be_named(log):
+def test_a_model_without_explanations_leaves_their_cells_empty(tmp_path):
+    replay(datasets.Phishing(), river_pipeline(), explain=2, predictions=tmp_path / "p.csv")
+    assert {row["contribution_2"] for row in read_csv(tmp_path / "p.csv")} == {""}
+
+
+def test_models_may_be_named():
     models = {"ours": "logistic", "theirs": river_pipeline()}
     result = replay(datasets.Phishing(), models)
     assert [model.name for model in result.models] == ["ours", "theirs"]

@@ -23,8 +23,8 @@ def forecast(probabilities, classes=("no", "yes"), reasons=None):
     return Forecast(list(classes), predicted, np.column_stack([1 - chosen, chosen]), reasons)
 
 
-def predictions(first, ids, forecasts):
-    return Predictions(Outcome(first, ids, forecasts, windows=None))
+def predictions(first, ids, forecasts, reasons=0):
+    return Predictions(Outcome(first, ids, forecasts, windows=None), ids is not None, reasons)
 
 
 def from_json(records):
@@ -51,7 +51,7 @@ def test_the_three_encodings_agree_on_awkward_text():
         "a:x=1,y=2": forecast([np.nan] + [0.75] * (count - 1), ("no", 'y"es\n'), reasons),
         "b": forecast([0.5] * count),
     }
-    records = predictions(98, Texts.of(AWKWARD), forecasts)
+    records = predictions(98, Texts.of(AWKWARD), forecasts, reasons=1)
     rows = from_json(records)
     assert list(rows[0]) == list(Predictions.columns(has_ids=True, reasons=1))
     assert [row["id"] for row in rows[::2]] == AWKWARD

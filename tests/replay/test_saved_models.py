@@ -101,6 +101,18 @@ def test_a_model_saved_in_python_serves_every_command():
     assert "city=Oslo" in cli("inspect", "m").out
 
 
+def test_a_files_1_is_the_class_that_python_taught_as_text():
+    events = [{"a": e["a"], "b": e["b"], "label": str(int(e["label"] == "yes"))} for e in EVENTS]
+    model = stream_clf.LogisticRegression(drop="label")
+    for event in events[:1200]:
+        model.learn_one(event, event["label"])
+    model.save("m")
+    log = write_csv("digits.csv", events[1200:])
+    summary = summary_of("replay", log, "--load", "m", "--save", "m", "--positive", "0")
+    assert (summary["positive"], summary["models"][0]["accuracy"] > 0.8) == ("0", True)
+    assert sorted(stream_clf.load("m").classes) == ["0", "1"]
+
+
 def test_other_models_cannot_be_asked_of_a_saved_file():
     summary_of(*REPLAY, "today.csv", "--save", "m")
     ran = cli("replay", "next.csv", "--load", "m", "--model", "perceptron")
