@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from . import wording
 
-_FOR_A_POSITIVE_CLASS = ("precision", "recall", "roc_auc", "average_precision")
+_FOR_A_POSITIVE_CLASS = {"precision", "recall", "roc_auc", "average_precision"}
 
 
 class Verdict(NamedTuple):
@@ -38,9 +38,7 @@ class Standings:
         )
         self.leader = self.models[0]
         self.baselines = sorted(summary["baselines"], key=lambda row: -(row["accuracy"] or 0))
-        unwanted = _FOR_A_POSITIVE_CLASS if self.positive is None else ("macro_f1", "kappa")
-        if self._is_multilabel:
-            unwanted = (*_FOR_A_POSITIVE_CLASS, "balanced_accuracy", "kappa")
+        unwanted = _FOR_A_POSITIVE_CLASS if self.positive is None else {"macro_f1", "kappa"}
         self.metrics = [
             name
             for name in wording.METRICS

@@ -1,5 +1,6 @@
 """An even sample of a stream's events, of bounded size, whatever the batches were."""
 
+import operator
 from collections.abc import Hashable
 from typing import Any, NamedTuple, Self
 
@@ -38,7 +39,7 @@ class Part(NamedTuple):
     def where(self, kept: NDArray[np.bool_]) -> "Part":
         kept_values = np.repeat(kept, self.sizes)
         masks = [kept] * 3 + [kept_values] * 3
-        return Part._make(column[mask] for column, mask in zip(self, masks, strict=True))
+        return Part._make(map(operator.getitem, self, masks))
 
 
 class FieldSample:
