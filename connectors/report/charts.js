@@ -14,8 +14,9 @@ const view = { model: data.models[0], metric: data.metrics[0] };
 // Plotly reads tags in its strings, so all of the user's text goes through `plain`.
 const plain = (text, most = 80) => {
   const signs = [...text];
-  const cut = signs.length > most ? signs.slice(0, most - 1).join("") + "…" : text;
-  return cut.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+  // Long names tend to differ at their ends.
+  if (signs.length > most) signs.splice(most / 2 - 1, signs.length - most + 1, "…");
+  return signs.join("").replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 };
 const percent = (share) => (share === null ? "undefined" : `${(100 * share).toFixed(1)}%`);
 const count = (value) => value.toLocaleString("en", { maximumFractionDigits: 2 });
@@ -122,6 +123,7 @@ function drawHistory() {
   legend("history", [...modelEntries(), ...baselines, ...drifts.map(([, drift]) => drift)]);
   return draw("history", [...traces, ...marks], {
     height: 360, hovermode: "x unified", hoverdistance: -1, shapes,
+    legend: { traceorder: "reversed" },
     xaxis: axis(timed ? "Time (UTC)" : "Labelled events so far", {
       type: timed ? "date" : "linear", fixedrange: false, showgrid: false, ticks: "outside",
       tickcolor: PALE, showline: true, linecolor: PALE, uirevision: "kept",

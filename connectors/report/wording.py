@@ -108,7 +108,7 @@ def number(value: float) -> str:
 def figure(metric: str, value: float | None) -> str:
     if value is None or METRICS[metric].is_share:
         return percent(value, 2)
-    return f"{value:.4f}" if metric == "log_loss" else f"{value:.3f}"
+    return f"{value:.4f}" if metric == "log_loss" else f"{value:z.3f}"
 
 
 def gap(metric: str, difference: float) -> str:
