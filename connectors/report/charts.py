@@ -50,7 +50,6 @@ def chart_data(engine: Engine, standings: Standings, labelled: int) -> dict[str,
         "positive": None if standings.positive is None else wording.label(standings.positive),
         "history": {name: history[name] for name in ("timed", "windows_per_point")}
         | {"end": history["end"][:points]},
-        "is_partial": sum(history["events"]) < labelled,
         "models": list(map(model, standings.models[:MAX_MODELS])),
         "baselines": [
             {"name": wording.BASELINES[name], "series": series(own)}

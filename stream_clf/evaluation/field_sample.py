@@ -1,6 +1,5 @@
 """An even sample of a stream's events, of bounded size, whatever the batches were."""
 
-import operator
 from collections.abc import Hashable
 from typing import Any, NamedTuple, Self
 
@@ -37,9 +36,9 @@ class Part(NamedTuple):
     """A number, or a hash of the text."""
 
     def where(self, kept: NDArray[np.bool_]) -> "Part":
-        kept_values = np.repeat(kept, self.sizes)
-        masks = [kept] * 3 + [kept_values] * 3
-        return Part._make(map(operator.getitem, self, masks))
+        owned = np.repeat(kept, self.sizes)
+        by_event = self.positions[kept], self.labels[kept], self.sizes[kept]
+        return Part(*by_event, self.fields[owned], self.kinds[owned], self.values[owned])
 
 
 class FieldSample:
