@@ -8,12 +8,12 @@ import numba
 from numba.core import types
 from numba.extending import intrinsic, register_jitable
 
-from . import lanes_lowering, state_lowering
+from . import bytewise_lowering, lanes_lowering, state_lowering
 from .kernel import COMPILED
 from .pipeline import KERNEL_OPTIONS, OPTIONS
 from .state import ArrayKind
 
-__all__ = ["lanes_lowering", "object_code"]
+__all__ = ["bytewise_lowering", "lanes_lowering", "object_code"]
 
 _C_LIBRARY = frozenset(
     {"ceil", "erf", "erfc", "exp", "exp2", "expm1", "floor", "fmod", "hypot", "ldexp", "log"}

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from ..compiled import Bytes, compiled
+from ..compiled.bytewise import EVERY_BYTE, HIGH_BITS, Word, word_at, zero_bytes_before
 from ..compiled.lanes import multiply_add
 
 _MAX_EXPONENT = 290
@@ -20,29 +21,95 @@ def _split_power_of_ten(exponent: int) -> tuple[float, float]:
 
 # Each power as the nearest float and the rest: twice a float's precision.
 _POWERS = np.array([_split_power_of_ten(e) for e in range(-_MAX_EXPONENT, _MAX_EXPONENT + 1)])
+_WHOLE_POWERS = 10 ** np.arange(9)
+_SIGNED_POWERS = np.concatenate([10.0 ** np.arange(8), -(10.0 ** np.arange(8))])
 
 
 @compiled
 def scan_number(data: Bytes, start: int, end: int) -> tuple[float, int]:
     """Read the decimal number at `start`. Return it and where it stops, or NaN and `start`."""
+    # Most numbers have few digits and no exponent, and take no branch that depends on them.
+    if start + 24 <= len(data):
+        negative = data[np.uint64(start)] == _MINUS
+        at = start + negative
+        whole, whole_size = _leading_digits(word_at(data, at))
+        at += whole_size
+        has_point = data[np.uint64(at)] == _POINT
+        fraction, size = _leading_digits(word_at(data, at + 1) if has_point else np.uint64(0))
+        at += has_point + size
+        if 0 < whole_size < 8 and size < 8 and at <= end and data[np.uint64(at)] | _LOWER_CASE_BIT != _E:
+            value = (whole * _WHOLE_POWERS[np.uint64(size)] + fraction) / _SIGNED_POWERS[np.uint64(size + 8 * negative)]
+            return value, at
+    return _scan_any_number(data, start, end)
+
+
+@compiled
+def short_number(data: Bytes, start: int, end: int) -> tuple[bool, float]:
+    """Whether the span is a plain number of up to eight characters after its sign, and its value.
+
+    Nine bytes from `start` on must exist.
+    """
+    negative = data[np.uint64(start)] == _MINUS
+    size = end - start - negative
+    digits = (word_at(data, start + negative) ^ EVERY_BYTE * np.uint64(_ZERO)) << (-8 * size & 63)
+    point = _not_digits(digits) >> 7
+    has_point = np.uint64(point != 0)
+    before = point - has_point
+    others = digits ^ point * np.uint64(_POINT ^ _ZERO)
+    is_plain = (point & before | others & point * np.uint64(0xFF)) == 0
+    # The digits before the point move up into its place.
+    number = _eight_digits((others & before) << 8 | others & ~before)
+    decimals = (7 - zero_bytes_before(point | np.uint64(1 << 56))) + 8 * negative
+    return is_plain & (int(np.int64(has_point)) < size) & (size <= 8), number / _SIGNED_POWERS[np.uint64(decimals)]
+
+
+@compiled
+def _leading_digits(word: Word) -> tuple[int, int]:
+    """The number that the word's first digits make, and how many they are."""
+    digits = word ^ EVERY_BYTE * np.uint64(_ZERO)
+    count = zero_bytes_before(_not_digits(digits))
+    half_shift = 32 - 4 * count
+    return _eight_digits(digits << half_shift << half_shift), count
+
+
+@compiled
+def _not_digits(digits: Word) -> Word:
+    return (digits + EVERY_BYTE * np.uint64(0x76) | digits) & HIGH_BITS
+
+
+@compiled
+def _eight_digits(digits: Word) -> int:
+    # Neighbours merge into pairs, fours and then all eight.
+    digits = digits * np.uint64(10 << 8 | 1) >> 8 & np.uint64(0x00FF00FF00FF00FF)
+    digits = digits * np.uint64(100 << 16 | 1) >> 16 & np.uint64(0x0000FFFF0000FFFF)
+    return int(np.int64(digits * np.uint64(10000 << 32 | 1) >> 32))
+
+
+@compiled
+def _scan_any_number(data: Bytes, start: int, end: int) -> tuple[float, int]:
     negative = start < end and data[start] == _MINUS
     first = at = start + (negative or (start < end and data[start] == _PLUS))
     digits = exponent = 0
-    point = -1
+    has_point = False
     while at < end:
-        digit = np.int64(data[np.uint64(at)]) - _ZERO
+        run, size = _leading_digits(word_at(data, at)) if at + 8 <= end else (0, 0)
+        if size and digits < 10**10:
+            digits = digits * _WHOLE_POWERS[size] + run
+            at, exponent = at + size, exponent - size * has_point
+            continue
+        digit = int(np.int64(data[np.uint64(at)])) - _ZERO
         if 0 <= digit <= 9:
             if digits < 9 * 10**17:
-                digits = digits * 10 + int(digit)
-                exponent -= point >= 0
+                digits = digits * 10 + digit
+                exponent -= has_point
             else:
-                exponent += point < 0
-        elif digit == _POINT - _ZERO and point < 0:
-            point = at
+                exponent += not has_point
+        elif digit == _POINT - _ZERO and not has_point:
+            has_point = True
         else:
             break
         at += 1
-    if at - first == (point >= 0):
+    if at - first == has_point:
         return math.nan, start
     if at < end and data[at] | _LOWER_CASE_BIT == _E:
         written, at = _scan_exponent(data, at, end)

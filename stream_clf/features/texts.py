@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from ..compiled import Bytes, Ints, State, compiled, kernel
+from ..compiled.bytewise import put_word, word_at
 
 
 class Texts(State):
@@ -64,14 +65,32 @@ def offsets_of(sizes: Ints) -> Ints:
 @compiled
 def copy_bytes(source: Bytes, start: int, end: int, target: Bytes, at: int) -> int:
     """Copy `source[start:end]` to `target[at:]`, and return where the copy ends."""
-    for offset in range(end - start):
+    # Words, then bytes: LLVM would give one plain loop vector code that short texts only pay for.
+    while start + 8 <= end:
+        put_word(target, at, word_at(source, start))
+        start, at = start + 8, at + 8
+    for _ in range(7):
+        if start >= end:
+            break
         # Unsigned indices spare the check for negative ones.
-        target[np.uint64(at + offset)] = source[np.uint64(start + offset)]
-    return at + end - start
+        target[np.uint64(at)] = source[np.uint64(start)]
+        start, at = start + 1, at + 1
+    return at
+
+
+@compiled
+def append_bytes(source: Bytes, start: int, end: int, target: Bytes, at: int) -> int:
+    """Like `copy_bytes` but faster, for it may spoil the target's bytes behind the copy."""
+    size = end - start
+    if start + 16 <= len(source) and at + 16 <= len(target) and size <= 16:
+        put_word(target, at, word_at(source, start))
+        put_word(target, at + 8, word_at(source, start + 8))
+        return at + size
+    return copy_bytes(source, start, end, target, at)
 
 
 @kernel
 def _copy_spans(data: Bytes, starts: Ints, texts: Texts) -> None:
     offsets = texts.offsets
     for i in range(len(starts)):
-        copy_bytes(data, starts[i], starts[i] + offsets[i + 1] - offsets[i], texts.data, offsets[i])
+        append_bytes(data, starts[i], starts[i] + offsets[i + 1] - offsets[i], texts.data, offsets[i])

@@ -47,7 +47,7 @@ _COMPACT_DATE = r"(?P<year>0000)(?P<month>00)(?P<day>00)"
 _DAY_FIRST = rf"{_DAY}[-/.]{_MONTH}[-/.]{_YEAR},?{_TIME}"
 _MONTH_FIRST = rf"{_MONTH}[-/.]{_DAY}[-/.]{_YEAR},?{_TIME}"
 _PATTERNS_BY_ORDER = {
-    None: [(_DATE, rf"{_DAY}\.{_MONTH}\.{_YEAR},?{_TIME}"), (_EITHER_ORDER, _DAY_FIRST)],
+    None: [(_DATE, rf"{_DAY}\.{_MONTH}\.(?P<year>0000),?{_TIME}"), (_EITHER_ORDER, _DAY_FIRST)],
     "dmy": [(_DATE, _DAY_FIRST)],
     "mdy": [(_DATE, _MONTH_FIRST)],
     "ymd": [(_DATE, _SHORT_YEAR_FIRST), (_DATE, rf"{_COMPACT_DATE}(?:{_CLOCK})?")],
@@ -82,12 +82,9 @@ def read_times(texts: Texts, date_order: str | None = None) -> tuple[Ints, Ints]
 
 def evident_date_order(texts: Texts) -> str | None:
     """The one order that reads more of these dates than any other, if they need one."""
-    problems = read_times(texts)[1]
     examples = distinct(texts, digits_alike=True)[1]
     if examples and all(re.fullmatch(rb"(19|20)\d{6}(\d{4}|\d{6})?", text) for text in examples):
         return None if read_times(texts, "ymd")[1].any() else "ymd"
-    if not (problems == AMBIGUOUS).any() and problems.any():
-        return None
     day_first, month_first = (np.count_nonzero(read_times(texts, o)[1]) for o in DATE_ORDERS[:2])
     return None if day_first == month_first else "dmy" if day_first < month_first else "mdy"
 

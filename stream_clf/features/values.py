@@ -24,12 +24,19 @@ _SPELLINGS |= dict.fromkeys(("-inf", "-infinity"), -math.inf)
 _PACKED_SPELLINGS = np.array([_packed(spelling) for spelling in _SPELLINGS])
 _SPELLED_VALUES = np.array(list(_SPELLINGS.values()))
 
+_NUMBER, _SPELLING = 1, 2
+_MAY_START, _MAY_END = np.zeros((2, 256), np.uint8)
+_MAY_START[list(b"+-.0123456789")] = _MAY_END[list(b".0123456789")] = _NUMBER
+for _spelling in _SPELLINGS:
+    _MAY_START[[ord(_spelling[0]), ord(_spelling[0].upper())]] |= _SPELLING
+    _MAY_END[[ord(_spelling[-1]), ord(_spelling[-1].upper())]] |= _SPELLING
+
 
 @compiled
 def trimmed(data: Bytes, start: int, end: int) -> tuple[int, int]:
-    while start < end and data[start] <= _SPACE:
+    while start < end and data[np.uint64(start)] <= _SPACE:
         start += 1
-    while start < end and data[end - 1] <= _SPACE:
+    while start < end and data[np.uint64(end - 1)] <= _SPACE:
         end -= 1
     return start, end
 
@@ -37,10 +44,14 @@ def trimmed(data: Bytes, start: int, end: int) -> tuple[int, int]:
 @compiled
 def read_number(data: Bytes, start: int, end: int) -> tuple[bool, float]:
     """Whether trimmed text is a number, a boolean or a missing value (NaN), and its value."""
-    value, stop = scan_number(data, start, end)
-    if stop == end:
-        return True, value
-    if end - start <= _LONGEST_SPELLING:
+    if start == end:
+        return True, math.nan
+    kinds = _MAY_START[data[np.uint64(start)]] & _MAY_END[data[np.uint64(end - 1)]]
+    if kinds & _NUMBER:
+        value, stop = scan_number(data, start, end)
+        if stop == end:
+            return True, value
+    if kinds & _SPELLING and end - start <= _LONGEST_SPELLING:
         packed = 0
         for position in range(start, end):
             packed = packed << 7 | lower_case(min(int(np.int64(data[position])), 127))

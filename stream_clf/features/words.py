@@ -4,7 +4,7 @@ import numpy as np
 
 from ..compiled import Bytes, compiled
 
-_SPACE, _ZERO, _NINE = b" 09"
+_SPACE, _ZERO, _NINE, _A, _Z = b" 09az"
 
 # Of the characters of one and two bytes, the lower-case form of letters and digits; else 0.
 _FOLDED = np.array(
@@ -60,6 +60,11 @@ def next_word(data: Bytes, at: int, end: int, word: Bytes) -> tuple[int, int]:
     """
     size = digits = 0
     while at < end:
+        byte = data[np.uint64(at)]
+        if _A <= byte | 32 <= _Z and size < len(word):
+            word[np.uint64(size)] = byte | 32
+            at, size = at + 1, size + 1
+            continue
         kind, width, code = character_at(data, at, end)
         if size and kind != LETTER:
             break

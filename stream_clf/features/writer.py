@@ -5,13 +5,14 @@ import numpy as np
 from ..compiled import Bytes, Floats, Ints, State, array, compiled, scratch
 from ..limits import MAX_FEATURES_PER_EVENT, MAX_RECORD_BYTES
 from .events import Events, columns_named
-from .keys import CATEGORY_MARK, WORD_MARK, hash_byte, hash_bytes, number_key, token_key
+from .keys import CATEGORY_MARK, WORD_MARK, hash_byte, number_key, token_key
 from .roles import BY_VALUE, TEXT
 from .texts import Texts, copy_bytes
 from .values import end_without_zero_fraction, read_number, trimmed
 from .words import is_prose, next_word
 
 _MAX_NAME_BYTES_PER_EVENT = 8 * MAX_RECORD_BYTES
+_SPACE = ord(" ")
 
 
 class EventWriter(State):
@@ -90,29 +91,36 @@ class EventWriter(State):
 
     @compiled
     def add_number(self, field: Bytes, field_hash: int, value: float) -> None:
-        if value == value and self._begin_entry(field, 0, value):
-            self.keys[self.entry_count - 1] = number_key(field_hash)
+        if value == value and self._add_entry(field, 0, value) >= 0:
+            self.keys[np.uint64(self.entry_count - 1)] = number_key(field_hash)
 
     @compiled
-    def add_token(self, field: Bytes, field_hash: int, mark: int, token: Bytes) -> None:
-        if self._begin_entry(field, 1 + len(token), 1.0):
-            at = self.name_offsets[self.entry_count] - len(token)
-            self.names[at - 1] = mark
-            copy_bytes(token, 0, len(token), self.names, at)
-            token_hash = hash_bytes(hash_byte(field_hash, mark), token, 0, len(token))
-            self.keys[self.entry_count - 1] = token_key(field_hash, token_hash)
+    def add_token(self, field: Bytes, field_hash: int, mark: int, token: Bytes) -> bool:
+        """Return whether the token has a space or a sign of several bytes, as prose would."""
+        at, names, entry = self._add_entry(field, 1 + len(token), 1.0), self.names, self.entry_count
+        if at < 0:
+            return False
+        names[np.uint64(at)] = mark
+        token_hash, may_be_prose = hash_byte(field_hash, mark), False
+        for offset in range(len(token)):
+            byte = names[np.uint64(at + 1 + offset)] = token[offset]
+            token_hash = hash_byte(token_hash, byte)
+            may_be_prose |= np.int8(byte) <= _SPACE
+        self.keys[np.uint64(entry - 1)] = token_key(field_hash, token_hash)
+        return may_be_prose
 
     @compiled
-    def _begin_entry(self, field: Bytes, more_bytes: int, value: float) -> bool:
+    def _add_entry(self, field: Bytes, more_bytes: int, value: float) -> int:
+        """Return where the rest of the entry's name goes, or -1 if there is no room."""
         entry = self.entry_count
-        at = self.name_offsets[entry]
+        at = self.name_offsets[np.uint64(entry)]
         if entry + 1 == len(self.keys) or at + len(field) + more_bytes > len(self.names):
             self.overflowed = True
-            return False
-        self.name_offsets[entry + 1] = copy_bytes(field, 0, len(field), self.names, at) + more_bytes
-        self.values[entry] = value
-        self.entry_count += 1
-        return True
+            return -1
+        self.name_offsets[np.uint64(entry + 1)] = at + len(field) + more_bytes
+        self.values[np.uint64(entry)] = value
+        self.entry_count = entry + 1
+        return copy_bytes(field, 0, len(field), self.names, at)
 
     @compiled
     def add_text(self, field: Bytes, field_hash: int, role: int, text: Bytes) -> float:
@@ -123,8 +131,8 @@ class EventWriter(State):
             if role == BY_VALUE or value != value:
                 return value
             end = end_without_zero_fraction(text, start, end)
-        self.add_token(field, field_hash, CATEGORY_MARK, text[start:end])
-        if role == TEXT or (role == BY_VALUE and is_prose(text, start, end)):
+        may_be_prose = self.add_token(field, field_hash, CATEGORY_MARK, text[start:end])
+        if role == TEXT or (role == BY_VALUE and may_be_prose and is_prose(text, start, end)):
             while start < end:
                 size, start = next_word(text, start, end, self.word)
                 if size:

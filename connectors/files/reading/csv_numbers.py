@@ -31,6 +31,7 @@ _NO_VALUES = {"", *_GAPS, *MISSING_SPELLINGS}
 # Each sign, and the one byte that it is read as.
 _SIGNS = dict.fromkeys("$€£¥₹", "$") | dict.fromkeys(" '\u2019\xa0\u202f", " ") | {"\u2212": "-"}
 _LEAST_SHARE_OF_NUMBERS = 0.8
+_LONGEST_NUMBER = 40
 
 
 def _table(spellings: Sequence[str]) -> Bytes:
@@ -72,7 +73,7 @@ class NumberStyle(State):
             if _PLAIN.fullmatch(joined := "\n".join([*cells, ""])) and "." not in joined:
                 is_numeric.append(bool(cells) or not any(column))
                 continue
-            cells = [cell.translate(_TO_ONE_BYTE) for cell in cells if len(cell) < 40]
+            cells = [cell.translate(_TO_ONE_BYTE) for cell in cells if len(cell) < _LONGEST_NUMBER]
             by_point, by_comma = (
                 set(filter(p.fullmatch, cells)) for p in (_WITH_POINT, _WITH_COMMA)
             )
@@ -96,16 +97,16 @@ class NumberStyle(State):
         return cls(decimal=decimal, group=group, is_numeric=flags, digits=digits), note
 
     @compiled
-    def respell(self, cell: Bytes, size: int) -> int:
-        """Rewrite a number plainly, and a gap as nothing. Return the cell's new size."""
-        if size == 0 or size > 40:
-            return size
-        if not 0 <= cell[size - 1] - _ZERO <= 9 and _match(_GAP_BYTES, cell, 0, size)[1] == size:
-            return 0
-        written = self._write_digits(cell, size)
-        for at in range(written):
-            cell[at] = self.digits[at]
-        return written or size
+    def respell(self, cell: Bytes) -> int:
+        """Put a number plainly into `digits`, and a gap as nothing. Return the size, or -1."""
+        size = len(cell)
+        if not 0 <= cell[size - 1] - _ZERO <= 9:
+            if _match(_GAP_BYTES, cell, 0, size)[1] == size:
+                return 0
+        elif size == 1:
+            return -1
+        written = self._write_digits(cell, size) if size < _LONGEST_NUMBER else 0
+        return written if written else -1
 
     @compiled
     def _write_digits(self, cell: Bytes, size: int) -> int:

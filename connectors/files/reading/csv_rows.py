@@ -1,10 +1,13 @@
 """Splits delimited text into rows and cells."""
 
+import math
+
 import numpy as np
 
-from stream_clf.compiled import Bytes, IntMatrix, Ints, State, compiled, kernel
-from stream_clf.features.numbers import scan_number
-from stream_clf.features.texts import copy_bytes
+from stream_clf.compiled import Bytes, Floats, IntMatrix, Ints, State, compiled, kernel
+from stream_clf.compiled.bytewise import find_either, flag_first, word_at, zero_bytes_before
+from stream_clf.features.numbers import scan_number, short_number
+from stream_clf.features.values import trimmed
 from stream_clf.limits import MAX_RECORD_BYTES
 
 from .csv_numbers import NumberStyle
@@ -39,39 +42,35 @@ class CsvRows(State):
         """Hand a row's cells to the table. Return its outcome, and where its line feed stands."""
         table, separator, size = self.table, self.separator, len(data)
         slots, numbers = table.slots, table.matrix[table.writer.event_count]
-        at, column, cell_count, is_blank = start, 0, 0, True
-        reads_points = self.style.group != _POINT
+        at, column, cell_count = start, 0, 0
         while True:
+            if self.style.group != _POINT:
+                at, passed = _read_short_numbers(data, at, separator, slots, column, numbers)
+                cell_count, column = passed if passed > column else cell_count, passed
+            end = find_either(data, at, separator, NEWLINE)
+            is_row_end = end == size or data[np.uint64(end)] == NEWLINE
+            stop = end - (is_row_end and at < end and data[np.uint64(end - 1)] == _RETURN)
             slot = slots[np.uint64(column)] if column < len(slots) else -1
-            if slot >= 0 and reads_points:
-                value, stop = scan_number(data, at, size)
-                if at < stop < size and data[np.uint64(stop)] == separator:
-                    numbers[np.uint64(slot)] = value
-                    at, column, is_blank = stop + 1, column + 1, False
-                    continue
-                end = stop + (stop < size and data[np.uint64(stop)] == _RETURN)
-                if at < stop and end < size and data[np.uint64(end)] == NEWLINE:
-                    numbers[np.uint64(slot)] = value
-                    at, column, cell_count, is_blank = end, column + 1, column + 1, False
-                    break
-            at = self._read_cell(data, at)
-            if at < 0:
-                return at, line_end(data, start)
-            if self.cell_size:
-                is_blank, cell_count = False, column + 1
-            if column < len(slots):
-                if self.style.is_numeric[column]:
-                    self.cell_size = self.style.respell(self.cell, self.cell_size)
-                table.defer(column, self.cell, 0, self.cell_size)
-            column += 1
-            if at == size or data[np.uint64(at)] == NEWLINE:
+            value, scanned = math.nan, -1
+            if slot >= 0 and self.style.group != _POINT:
+                value, scanned = scan_number(data, at, stop)
+            if scanned == stop:
+                numbers[np.uint64(slot)] = value
+                has_text = at < stop
+            else:
+                end, has_text = self._read_cell(data, at, stop, end, column)
+                if end < 0:
+                    return end, line_end(data, start)
+                is_row_end = end == size or data[np.uint64(end)] == NEWLINE
+            at, column = end + (not is_row_end), column + 1
+            cell_count = column if has_text else cell_count
+            if is_row_end:
                 break
-            at += 1
         if at == size and not self.is_last:
             return _UNFINISHED, at
         if at - start > MAX_RECORD_BYTES:
             return LONG, at
-        if is_blank or self._is_header(data, start, at):
+        if cell_count == 0 or self._is_header(data, start, at):
             return _SKIPPED, at
         if column < self.least_cells or cell_count > len(slots):
             # A stray quote may have swallowed good lines, which are read again.
@@ -79,28 +78,29 @@ class CsvRows(State):
         return KEPT, at
 
     @compiled
-    def _read_cell(self, data: Bytes, at: int) -> int:
-        """Put a cell's text into `cell`, and return where it ends, or else an outcome."""
-        separator, size = self.separator, len(data)
-        while at < size and data[np.uint64(at)] == SPACE and separator != SPACE:
-            at += 1
-        if at < size and data[np.uint64(at)] == _QUOTE:
-            end = self._read_quoted(data, at)
-            if end != 0:
-                return end
-        end = stop = at
-        while end < size:
-            byte = data[np.uint64(end)]
-            if byte == separator or byte == NEWLINE:  # noqa: SIM109
-                break
-            end += 1
-            stop = end if byte > SPACE else stop
-        self.cell_size = copy_bytes(data, at, stop, self.cell, 0)
-        return end
+    def _read_cell(self, data: Bytes, at: int, stop: int, end: int, column: int) -> tuple[int, bool]:
+        """Defer the cell that, if unquoted, ends at `end`. Return its real end or an outcome."""
+        at, stop = trimmed(data, at, stop)
+        text = data
+        if at < stop and data[np.uint64(at)] == _QUOTE:
+            closed = self._read_quoted(data, at)
+            if closed < 0:
+                return closed, False
+            if closed > 0:
+                text, end = self.cell, closed
+                at, stop = trimmed(text, 0, self.cell_size)
+        has_text = at < stop
+        if column < len(self.table.slots):
+            if self.style.is_numeric[np.uint64(column)] and has_text:
+                size = self.style.respell(text[at:stop])
+                if size >= 0:
+                    text, at, stop = self.style.digits, 0, size
+            self.table.defer(column, text, at, stop)
+        return end, has_text
 
     @compiled
     def _read_quoted(self, data: Bytes, start: int) -> int:
-        """Like `_read_cell`, but return 0 if the quote is only a part of the text."""
+        """Put its text into `cell`. Return its end, an outcome, or 0 if the quote is mere text."""
         at, size, limit = start + 1, 0, min(len(data), start + MAX_RECORD_BYTES)
         spans_lines = False
         while at < limit:
@@ -139,6 +139,24 @@ class CsvRows(State):
         while start + same < end and data[start + same] == self.header[same]:
             same += 1
         return start + same == end
+
+
+@compiled
+def _read_short_numbers(
+    data: Bytes, at: int, separator: int, slots: Ints, column: int, numbers: Floats
+) -> tuple[int, int]:
+    """Pass the cells that hold the commonest kind of number. Return the next cell and column."""
+    while column < len(slots) and at + 16 <= len(data) and slots[np.uint64(column)] >= 0:
+        # With the end found first, the processor starts on the next cell during this one.
+        low, high = word_at(data, at), word_at(data, at + 8)
+        size = zero_bytes_before(flag_first(low, separator))
+        end = at + size + (zero_bytes_before(flag_first(high, separator)) & -(size >> 3))
+        is_number, value = short_number(data, at, end)
+        if not is_number:
+            break
+        numbers[np.uint64(slots[np.uint64(column)])] = value
+        at, column = end + 1, column + 1
+    return at, column
 
 
 @kernel

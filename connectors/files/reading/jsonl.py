@@ -18,12 +18,17 @@ from .text import Block, HeadTooShort, TextFile
 _QUOTE, _BACKSLASH, _COMMA, _CLOSE_LIST, _OPEN_OBJECT, _CLOSE_OBJECT = b'"\\,]{}'
 _ARRAY = re.compile(rb"\s*\[(?=\s*(\{|\]\s*$|$))")
 _SPREAD_OBJECT = re.compile(rb'\s*\{[ \t\r]*\n\s*"')
+_WRAPPED_ARRAY = re.compile(
+    rb'\s*\{(?:\s*"\w+"\s*:\s*(?:"[^"\\]*"|[-+.\w]+|\{[^{}]*\})\s*,)*?'
+    rb'\s*"(data|records|rows|results|events|items)"\s*:\s*\[(?=\s*\{)'
+)
 _RECORDS_SEARCHED_FOR_NAMES = 200
 
 
 class JsonFile(TextFile):
     def read_header(self, head: bytes, is_all: bool) -> int:
-        array = _ARRAY.match(head)
+        array = _ARRAY.match(head) or self._wrapped_array(head)
+        self._is_wrapped = array is not None and array.re is _WRAPPED_ARRAY
         self._is_array = bool(array)
         self.has_record_per_line = not array and not _SPREAD_OBJECT.match(head)
         body_start = array.end() if array else 0
@@ -43,6 +48,19 @@ class JsonFile(TextFile):
                 raise no_such_field(self.name, name, option, self._names)
         self._unseen = {n: option for n, option in absent.items() if n in self.fields.captured()}
         return body_start
+
+    def _wrapped_array(self, head: bytes) -> re.Match[bytes] | None:
+        """The opening of the records in a file such as {"count": 2, "data": [...]}."""
+        found = _WRAPPED_ARRAY.match(head)
+        # One event with a list of items is no such file, and neither are several on their lines.
+        if not found or any(self._occurs(name, found[0]) for name in self.fields.label):
+            return None
+        if self.stream.location.size is None or self.name.endswith((".jsonl", ".ndjson")):
+            return None
+        if re.search(rb"\}[ \t\r]*\n\s*\{", head):
+            return None
+        self.notes.append(f"the records are those in {found[1].decode()!r}")
+        return found
 
     @staticmethod
     def _occurs(name: str, head: bytes) -> bool:
@@ -70,7 +88,7 @@ class JsonFile(TextFile):
         if self.has_record_per_line:
             return split_lines(data, is_last)
         starts, ends = np.empty((2, len(data) // 2 + 1), np.int64)
-        count = _split_values(data, is_last, starts, ends)
+        count = _split_values(data, is_last, self._is_wrapped, starts, ends)
         size = int(ends[count - 1]) if count else 0
         if is_last and self._is_array and _CLOSE_LIST not in data[size:]:
             raise InputError(f"{self.name} is cut short: its array never closes; copy it again")
@@ -78,7 +96,7 @@ class JsonFile(TextFile):
 
 
 @kernel
-def _split_values(data: Bytes, is_last: bool, starts: Ints, ends: Ints) -> int:
+def _split_values(data: Bytes, is_last: bool, one_array: bool, starts: Ints, ends: Ints) -> int:
     """Find the values that commas, spaces or an array's own brackets part."""
     count = depth = at = 0
     start = -1
@@ -92,6 +110,8 @@ def _split_values(data: Bytes, is_last: bool, starts: Ints, ends: Ints) -> int:
             if start >= 0:
                 starts[count], ends[count], start = start, at, -1
                 count += 1
+            if byte == _CLOSE_LIST and one_array:
+                break
         else:
             start = at if start < 0 else start
             in_string = byte == _QUOTE

@@ -3,6 +3,7 @@
 import numpy as np
 
 from stream_clf.compiled import Bytes, Ints, compiled, kernel
+from stream_clf.compiled.bytewise import find_either
 
 NEWLINE, SPACE = b"\n "
 _STRIDE = 64
@@ -10,9 +11,14 @@ _STRIDE = 64
 
 @kernel
 def count_newlines(data: Bytes) -> int:
-    count = 0
-    for at in range(len(data)):
-        count += data[at] == NEWLINE
+    count = at = 0
+    while at + _STRIDE <= len(data):
+        within = np.uint8(0)  # narrow, so that a whole vector of bytes is counted at once
+        for offset in range(_STRIDE):
+            within = np.uint8(within + (data[np.uint64(at + offset)] == NEWLINE))
+        count, at = count + int(np.int64(within)), at + _STRIDE
+    for position in range(at, len(data)):
+        count += data[position] == NEWLINE
     return count
 
 
@@ -26,9 +32,7 @@ def line_end(data: Bytes, at: int) -> int:
         if found:
             break
         at += _STRIDE
-    while at < len(data) and data[np.uint64(at)] != NEWLINE:
-        at += 1
-    return at
+    return find_either(data, at, NEWLINE, NEWLINE)
 
 
 def split_lines(data: Bytes, is_last: bool, comment: int = 0) -> tuple[Ints, Ints, int]:

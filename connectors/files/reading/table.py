@@ -12,11 +12,12 @@ from stream_clf.features.events import Events
 from stream_clf.features.keys import field_hashes
 from stream_clf.features.mappings import as_json
 from stream_clf.features.roles import BY_VALUE, DROP
-from stream_clf.features.texts import Texts, copy_bytes
+from stream_clf.features.texts import Texts, append_bytes
 from stream_clf.features.writer import EventWriter
 
 # A column in which fewer cells are numbers leaves the matrix.
 _LEAST_SHARE_OF_NUMBERS = 1 / 8
+_ROWS_SAMPLED = 64
 _JSON_NUMBER = re.compile(rb"-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d\d?)?")
 
 
@@ -33,7 +34,7 @@ class Table(State):
     slots: Ints
     """Each column's place in the matrix, or -1."""
     number_counts: Ints
-    """Of the deferred cells: numbers outside the matrix, less other values inside it."""
+    """Roughly, for the columns outside the matrix."""
     matrix: FloatMatrix
     captures: Ints
     """Each column's place among the captured ones, or -1."""
@@ -92,11 +93,14 @@ class Table(State):
         """The rows kept since `start`, and the text of their captured columns."""
         rows = self.writer.event_count
         columns, matrix = np.flatnonzero(self._in_matrix), self.matrix[:rows]
-        counts = self.number_counts + rows * self._in_matrix
-        if not (has_numbers := counts[columns] > 0).all():
-            columns, matrix = columns[has_numbers], matrix[:, has_numbers]
         if rows and self._has_matrix:
-            self._in_matrix = counts >= rows * _LEAST_SHARE_OF_NUMBERS
+            shares = self.number_counts / rows
+            shares[columns] = 1 - np.isnan(matrix[:: rows // _ROWS_SAMPLED + 1]).mean(axis=0)
+            self._in_matrix = shares >= _LEAST_SHARE_OF_NUMBERS
+            has_numbers = shares[columns] > 0
+            if not has_numbers.all():
+                has_numbers = ~np.isnan(matrix).all(axis=0)
+                columns, matrix = columns[has_numbers], matrix[:, has_numbers]
         spans = self.captured_spans[:, :rows]
         captured = {
             name: Texts.gather(self.captured, spans[2 * i], spans[2 * i + 1])
@@ -112,11 +116,11 @@ class Table(State):
         if place >= 0:
             row = self.writer.event_count
             self.captured_spans[2 * place, row] = self.captured_size
-            self.captured_size = copy_bytes(data, start, end, self.captured, self.captured_size)
+            self.captured_size = append_bytes(data, start, end, self.captured, self.captured_size)
             self.captured_spans[2 * place + 1, row] = self.captured_size
         elif self.roles[column] != DROP:
             self.cell_starts[column] = self.cells_size
-            self.cells_size = copy_bytes(data, start, end, self.cells, self.cells_size)
+            self.cells_size = append_bytes(data, start, end, self.cells, self.cells_size)
             self.cell_ends[column] = self.cells_size
             self.has_deferred = True
 
@@ -153,7 +157,6 @@ class Table(State):
         value = self.writer.add_text(name, self.hashes[column], self.roles[column], text)
         if self.slots[column] >= 0:
             self.matrix[self.writer.event_count, self.slots[column]] = value
-            self.number_counts[column] -= value != value
         elif value == value:
             self.writer.add_number(name, self.hashes[column], value)
             self.number_counts[column] += 1

@@ -1,0 +1,34 @@
+"""Teaches numba the single instructions behind `bytewise`."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import types
+
+from . import bytewise
+from .lanes_lowering import _define
+
+_WORD = ir.IntType(64)
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, values[0]).data
+    return builder.bitcast(builder.gep(data, [values[1]]), _WORD.as_pointer())
+
+
+def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return builder.load(_address(context, builder, signature, values), align=1)
+
+
+def _store(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    builder.store(values[2], _address(context, builder, signature, values), align=1)
+    return context.get_dummy_value()
+
+
+def _zero_bytes(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return builder.lshr(builder.cttz(values[0], ir.IntType(1)(0)), _WORD(3))
+
+
+_define(bytewise.word_at, lambda data, at: types.uint64, _load)
+_define(bytewise.put_word, lambda data, at, word: types.none, _store)
+_define(bytewise.zero_bytes_before, lambda word: types.int64, _zero_bytes)
