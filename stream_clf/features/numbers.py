@@ -37,8 +37,15 @@ def scan_number(data: Bytes, start: int, end: int) -> tuple[float, int]:
         has_point = data[np.uint64(at)] == _POINT
         fraction, size = _leading_digits(word_at(data, at + 1) if has_point else np.uint64(0))
         at += has_point + size
-        if 0 < whole_size < 8 and size < 8 and at <= end and data[np.uint64(at)] | _LOWER_CASE_BIT != _E:
-            value = (whole * _WHOLE_POWERS[np.uint64(size)] + fraction) / _SIGNED_POWERS[np.uint64(size + 8 * negative)]
+        if (
+            0 < whole_size < 8
+            and size < 8
+            and at <= end
+            and data[np.uint64(at)] | _LOWER_CASE_BIT != _E
+        ):
+            value = (whole * _WHOLE_POWERS[np.uint64(size)] + fraction) / _SIGNED_POWERS[
+                np.uint64(size + 8 * negative)
+            ]
             return value, at
     return _scan_any_number(data, start, end)
 
@@ -60,7 +67,9 @@ def short_number(data: Bytes, start: int, end: int) -> tuple[bool, float]:
     # The digits before the point move up into its place.
     number = _eight_digits((others & before) << 8 | others & ~before)
     decimals = (7 - zero_bytes_before(point | np.uint64(1 << 56))) + 8 * negative
-    return is_plain & (int(np.int64(has_point)) < size) & (size <= 8), number / _SIGNED_POWERS[np.uint64(decimals)]
+    return is_plain & (int(np.int64(has_point)) < size) & (size <= 8), number / _SIGNED_POWERS[
+        np.uint64(decimals)
+    ]
 
 
 @compiled

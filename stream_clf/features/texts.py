@@ -93,4 +93,6 @@ def append_bytes(source: Bytes, start: int, end: int, target: Bytes, at: int) ->
 def _copy_spans(data: Bytes, starts: Ints, texts: Texts) -> None:
     offsets = texts.offsets
     for i in range(len(starts)):
-        append_bytes(data, starts[i], starts[i] + offsets[i + 1] - offsets[i], texts.data, offsets[i])
+        append_bytes(
+            data, starts[i], starts[i] + offsets[i + 1] - offsets[i], texts.data, offsets[i]
+        )

@@ -1,6 +1,5 @@
 import pytest
 from reading_helpers import read_files, written
-
 from stream_clf.connectors.files.reading import text
 
 

@@ -6,10 +6,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from reading_helpers import places, plain, read_files, written
-
 from stream_clf.connectors.decoding import JsonDecoder
 from stream_clf.connectors.fields import Fields
 from stream_clf.connectors.files.reading import json_records
+
 from stream_clf.errors import InputError
 from stream_clf.features.roles import Roles
 from stream_clf.features.texts import Texts
@@ -107,7 +107,9 @@ def parquet_sample(path, nested):
         "b": [True, None],
         "s": pa.array(["x", "7"]).dictionary_encode(),
         "o": [{"k": 2, "t": None}, {"k": 3, "t": "v"}],
-        "t": pa.array([dt.datetime(1970, 1, 2), dt.datetime(1970, 1, 3)], pa.timestamp("ns", "UTC")),
+        "t": pa.array(
+            [dt.datetime(1970, 1, 2), dt.datetime(1970, 1, 3)], pa.timestamp("ns", "UTC")
+        ),
         "label": [1.0, None],
     }
     pq.write_table(pa.table(table | ({"l": [["p", "q"], None]} if nested else {})), path)
@@ -153,14 +155,20 @@ def test_records_as_json_decode_to_the_same_events(tmp_path, name):
     records = Texts.of(record for block in json_records(path) for record in block.records)
     fields = Fields(id="tag", weight="importance") if name == "f.vw" else Fields()
     decoded, expected = plain([JsonDecoder(fields).decode(records, str)[0]]), read_files(path)
-    assert (decoded.rows, decoded.ids, decoded.weights) == (expected.rows, expected.ids, expected.weights)
+    assert (decoded.rows, decoded.ids, decoded.weights) == (
+        expected.rows,
+        expected.ids,
+        expected.weights,
+    )
 
 
 def damaged(rng, text):
     data = bytearray(text)
     for _ in range(rng.randint(1, 12)):
         at = rng.randrange(len(data))
-        data[at : at + rng.randint(0, 3)] = rng.choices(b"\"',;:|{}[]\\\n\r \t%#-.e19\xff\xe2", k=rng.randint(0, 3))
+        data[at : at + rng.randint(0, 3)] = rng.choices(
+            b"\"',;:|{}[]\\\n\r \t%#-.e19\xff\xe2", k=rng.randint(0, 3)
+        )
     return bytes(data)
 
 
@@ -179,10 +187,10 @@ def test_damaged_files_lose_nothing_whatever_the_block_size(read, blocks_of, nam
         for block in (rng.randint(1, 40), 10_000):
             blocks_of(block, head=len(header + body * 10))
             try:
-                results.append(repr(result := read(content, name)))
+                results.append(result := read(content, name))
             except InputError as error:
                 assert "array never closes" in str(error)
-        assert len(set(results)) <= 1, content
+        assert results[:1] == results[1:], content
         if name not in ("f.csv", "f.json"):
             comment = {"f.arff": b"%", "f.jsonl": b"\0"}.get(name, b"#")
             lines = [line.strip() for line in content[len(header) :].split(b"\n")]
@@ -202,7 +210,11 @@ def test_csv_lines_are_all_accounted_for(read):
 @pytest.mark.parametrize("name", [*SAMPLES, "f.parquet"])
 def test_damaged_headers_give_events_or_a_message(tmp_path, read, name):
     rng, refused = random.Random(name), 0
-    sample = SAMPLES[name].encode() if name in SAMPLES else parquet_sample(tmp_path / "p", True).read_bytes()
+    sample = (
+        SAMPLES[name].encode()
+        if name in SAMPLES
+        else parquet_sample(tmp_path / "p", True).read_bytes()
+    )
     for _ in range(150):
         try:
             refused += bool(read(damaged(rng, sample), name).rejects)

@@ -14,10 +14,10 @@ import pyarrow.parquet as pq
 import pytest
 import xxhash
 from reading_helpers import plain, read_files, written
-
-from stream_clf import saved
 from stream_clf.connectors.fields import Fields
 from stream_clf.connectors.files.reading import FileSource, parquet
+
+from stream_clf import saved
 from stream_clf.errors import InputError, UsageError
 
 COMPRESSORS = {
@@ -129,7 +129,9 @@ def test_urls(files):
     for path in files:
         fsspec.filesystem("memory").pipe(f"/logs/{path.name}", path.read_bytes())
     urls = [f"memory://logs/{path.name}" for path in files]
-    assert [n for i in range(3) for n in numbers(read_files(urls, share=(i, 3)))] == list(range(2000))
+    assert [n for i in range(3) for n in numbers(read_files(urls, share=(i, 3)))] == list(
+        range(2000)
+    )
     with pytest.raises(InputError) as refusal:
         read_files("memory://me:secret@logs/none.csv?token=secret")
     assert "secret" not in str(refusal.value)

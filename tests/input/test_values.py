@@ -7,10 +7,10 @@ import re
 import numpy as np
 import pytest
 from reading_helpers import plain
-
-from stream_clf.compiled import kernel
 from stream_clf.connectors.decoding import JsonDecoder
 from stream_clf.connectors.fields import Fields
+
+from stream_clf.compiled import kernel
 from stream_clf.features.json_reader import JsonReader
 from stream_clf.features.keys import shown
 from stream_clf.features.labels import canonical, canonical_ids
@@ -32,7 +32,9 @@ def scan_all(texts, values):
 
 def test_numbers_are_read_as_python_reads_them():
     rng = random.Random(0)
-    texts = ["".join(rng.choices("0123456789..-+eE/:", k=rng.randint(0, 10))) for _ in range(30_000)]
+    texts = [
+        "".join(rng.choices("0123456789..-+eE/:", k=rng.randint(0, 10))) for _ in range(30_000)
+    ]
     for _ in range(30_000):
         value = rng.gauss(0, 1) * 10 ** rng.choice([0, 0, 3, rng.randint(-250, 250)])
         texts += repr(value), f"{value:.{rng.randint(0, 12)}{rng.choice('eg')}}", f"{value:.4f}"
@@ -112,7 +114,10 @@ def test_messages_tell_which_gave_events():
     batch, kept = decoder.decode(Texts.of(records), str, Texts.of(["k", "", "", "j"]))
     read = plain([batch])
     assert (kept.tolist(), read.ids, read.labels) == ([0, 3], ["k", "5"], [1, (2, "b")])
-    assert [(reject.where, reject.raw) for reject in read.rejects] == [("1", b"{"), ("2", records[2])]
+    assert [(reject.where, reject.raw) for reject in read.rejects] == [
+        ("1", b"{"),
+        ("2", records[2]),
+    ]
 
 
 def test_labels_and_ids_have_one_spelling():
@@ -144,7 +149,9 @@ SPELLINGS = [
 def test_times_are_read_as_strptime_reads_them(spelling):
     rng = random.Random(spelling)
     zones = [dt.timezone(dt.timedelta(minutes=m)) for m in (0, 330, -210)]
-    moments = (dt.datetime.fromtimestamp(rng.uniform(0, 3e9), rng.choice(zones)) for _ in range(300))
+    moments = (
+        dt.datetime.fromtimestamp(rng.uniform(0, 3e9), rng.choice(zones)) for _ in range(300)
+    )
     texts = [moment.strftime(spelling) for moment in moments]
     parsed = (dt.datetime.strptime(text, spelling) for text in texts)
     epoch = dt.datetime.fromtimestamp(0, dt.UTC)

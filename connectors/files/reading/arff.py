@@ -224,7 +224,7 @@ class _Rows(State):
     def _read_cell(self, line: Bytes, at: int, in_braces: bool) -> int:
         """Put a value into `cell`. Return where the next one starts, or -1."""
         quote = line[at] if at < len(line) else 0
-        is_quoted = quote == _QUOTE or quote == _SINGLE_QUOTE  # noqa: SIM109
+        is_quoted = quote == _QUOTE or quote == _SINGLE_QUOTE
         at += is_quoted
         size = 0
         while at < len(line):
@@ -232,11 +232,7 @@ class _Rows(State):
             if is_quoted and byte == _BACKSLASH and at + 1 < len(line):
                 at += 1
                 byte = _UNESCAPED[line[at]]
-            elif is_quoted and byte == quote:
-                break
-            elif not is_quoted and (byte == _COMMA or byte == 9 or (in_braces and byte == _CLOSE)):
-                break
-            elif not is_quoted and byte == _PERCENT and line[at - 1] <= SPACE:
+            elif (is_quoted and byte == quote) or (not is_quoted and (byte == _COMMA or byte == 9 or (in_braces and byte == _CLOSE))) or (not is_quoted and byte == _PERCENT and line[at - 1] <= SPACE):
                 break
             self.cell[size] = byte
             at, size = at + 1, size + 1

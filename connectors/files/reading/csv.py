@@ -70,12 +70,17 @@ class CsvFile(TextFile):
         """The columns' names, and whether they are numbers, for want of a header."""
         cells, label = header.row.cells, self.fields.label
         positions = [str(position) for position in range(1, len(cells) + 1)]
-        first_row_is_names = set(cells) <= {*positions, "0", ""} and len(set(cells)) == len(cells)
-        if label and set(label) <= set(positions) and not (header.is_named and first_row_is_names):
+        numbers = sum(cell.lstrip("+-").replace(".", "", 1).isdigit() for cell in cells)
+        counts_up = cells in (positions, ["0", *positions[:-1]])
+        is_header = counts_up or (set(label) <= set(cells) and numbers == len(label))
+        if label and set(label) <= set(positions) and not is_header:
             self.notes.append("it has no header, so its columns are numbered from 1")
             return positions, True
-        numbers = sum(cell.lstrip("+-").replace(".", "", 1).isdigit() for cell in cells)
-        if not header.is_named and self.fields.needs_label and numbers > len(cells) / 2:
+        if (
+            not (header.is_named or is_header)
+            and self.fields.needs_label
+            and numbers > len(cells) / 2
+        ):
             raise InputError(
                 f"{self.name} seems to have no header; add one, or give the label's column by "
                 f"its number, as in --label {len(cells)}"

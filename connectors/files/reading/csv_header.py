@@ -34,7 +34,7 @@ def find_header(lines: list[str], named: Collection[str]) -> Header | None:
     """The likeliest header, which is None if all lines are blank."""
     csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
     stated = _STATED_SEPARATOR.match(lines[0]) if lines else None
-    wanted = set(map(folded, named))
+    wanted = {folded(name) for name in named if not name.isdigit()}
     separators = stated[1] if stated else _SEPARATORS + " "
     headers = filter(None, (_header(lines, separator, wanted) for separator in separators))
     return max(headers, key=_merit, default=None)

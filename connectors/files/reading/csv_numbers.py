@@ -122,7 +122,7 @@ class NumberStyle(State):
             before_digit = at < size and 0 <= cell[at] - _ZERO <= 9
             if 0 <= byte - _ZERO <= 9 and not is_over:
                 has_digits, run = True, run + 1
-            elif (byte == self.group or byte == _SPACE) and run and before_digit:  # noqa: SIM109
+            elif (byte == self.group or byte == _SPACE) and run and before_digit:
                 if in_fraction or run > 3 or (written == run and self.digits[0] == _ZERO):
                     return 0
                 run, groups = 0, groups + 1

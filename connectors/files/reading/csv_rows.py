@@ -78,7 +78,9 @@ class CsvRows(State):
         return KEPT, at
 
     @compiled
-    def _read_cell(self, data: Bytes, at: int, stop: int, end: int, column: int) -> tuple[int, bool]:
+    def _read_cell(
+        self, data: Bytes, at: int, stop: int, end: int, column: int
+    ) -> tuple[int, bool]:
         """Defer the cell that, if unquoted, ends at `end`. Return its real end or an outcome."""
         at, stop = trimmed(data, at, stop)
         text = data
