@@ -6,7 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ..compiled import Bytes, IntMatrix, Ints, State, compiled, kernel, scratch
-from ..limits import MAX_FEATURES_PER_EVENT, MAX_NAME_BYTES, MAX_NESTING, MAX_RECORD_BYTES
+from ..limits import (
+    LONG_NAME,
+    MAX_NAME_BYTES,
+    MAX_NESTING,
+    MAX_RECORD_BYTES,
+    TOO_DEEP,
+    TOO_LONG,
+    TOO_WIDE,
+)
 from .events import Events
 from .json_text import QUOTE, scan_bare_value, skip_spaces, unescape
 from .keys import EMPTY_HASH, field_hashes, hash_bytes
@@ -20,10 +28,10 @@ _BROKEN, _NOT_AN_OBJECT, _TOO_LONG, _TOO_DEEP, _LONG_NAME, _TOO_WIDE = range(1, 
 PROBLEMS = {
     _BROKEN: "not valid JSON",
     _NOT_AN_OBJECT: "not a JSON object",
-    _TOO_LONG: f"longer than {MAX_RECORD_BYTES // 2**20} MiB",
-    _TOO_DEEP: f"nested more than {MAX_NESTING} deep",
-    _LONG_NAME: f"a field's name is longer than {MAX_NAME_BYTES} bytes",
-    _TOO_WIDE: f"more than {MAX_FEATURES_PER_EVENT:,} features",
+    _TOO_LONG: TOO_LONG,
+    _TOO_DEEP: TOO_DEEP,
+    _LONG_NAME: LONG_NAME,
+    _TOO_WIDE: TOO_WIDE,
 }
 
 
@@ -199,10 +207,8 @@ class JsonReader(State):
         """A field's role, and its place among the captured fields or -1."""
         for i in range(len(self.special_hashes)):
             if self.special_hashes[i] == name_hash:
-                dropped = self.roles[depth] == DROP
-                return DROP if dropped else self.special_roles[
-                    i
-                ], i if i < self.capture_count else -1
+                role = DROP if self.roles[depth] == DROP else self.special_roles[i]
+                return role, i if i < self.capture_count else -1
         return self.roles[depth], -1
 
     @compiled

@@ -105,7 +105,7 @@ class EventWriter(State):
         for offset in range(len(token)):
             byte = names[np.uint64(at + 1 + offset)] = token[offset]
             token_hash = hash_byte(token_hash, byte)
-            may_be_prose |= np.int8(byte) <= _SPACE
+            may_be_prose |= bool(np.int8(byte) <= _SPACE)
         self.keys[np.uint64(entry - 1)] = token_key(field_hash, token_hash)
         return may_be_prose
 

@@ -114,7 +114,7 @@ def test_a_split_never_cuts_a_quoted_line_break(tmp_path, blocks_of):
 
 def test_a_slow_pipe_gives_what_has_come(monkeypatch):
     reading, writing = os.pipe()
-    with open(reading) as stdin, open(writing, "wb", 0) as pipe:
+    with os.fdopen(reading) as stdin, os.fdopen(writing, "wb", 0) as pipe:
         monkeypatch.setattr(sys, "stdin", stdin)
         with FileSource("-", Fields()) as source:
             pipe.write(b"n,label\n1,a\n2,")

@@ -7,17 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_clf.compiled import Bytes, Ints, State, compiled, kernel
+from stream_clf.compiled import Bytes
 from stream_clf.errors import InputError
 from stream_clf.features.labels import canonical
-from stream_clf.features.numbers import scan_number
 from stream_clf.features.roles import BY_VALUE, CATEGORICAL
 from stream_clf.features.texts import Texts
-from stream_clf.limits import MAX_RECORD_BYTES, TOO_LONG, TOO_WIDE
 
 from ...decoding import Parsed, causes_of
 from ...fields import Fields, folded
-from .lines import SPACE, split_lines
+from .arff_rows import CAUSES, ArffRows, read_arff_rows
+from .lines import split_lines
 from .reader import Piece
 from .table import Table, json_members, json_objects
 from .text import Block, HeadTooShort, TextFile
@@ -33,19 +32,6 @@ _VALUE = re.compile(rf"{_WORD}[^\s,][^,]*)")
 _DATA = re.compile(rb"^[ \t]*@data\b.*\n?", re.IGNORECASE | re.MULTILINE)
 _FIRST_ROW = re.compile(rb"^[ \t]*([^%\s]).*\n", re.MULTILINE)
 _HAS_WEIGHT = re.compile(rb"^[^%\n].*,\s*\{[\d.]+\}\s*$", re.MULTILINE)
-
-_COMMA, _PERCENT, _OPEN, _CLOSE, _SINGLE_QUOTE, _QUOTE, _BACKSLASH = b",%{}'\"\\"
-_UNESCAPED = np.arange(256, dtype=np.uint8)
-_UNESCAPED[list(b"nrt")] = list(b"\n\r\t")
-_WIDE, _LONG, _FEW, _MANY, _NOT_CLOSED, _BAD_INDEX = range(1, 7)
-_CAUSES = {
-    _WIDE: TOO_WIDE,
-    _LONG: TOO_LONG,
-    _FEW: "fewer values than attributes",
-    _MANY: "more values than attributes",
-    _NOT_CLOSED: "a quote or a brace is never closed",
-    _BAD_INDEX: "a sparse value lacks the index of an attribute",
-}
 
 
 class _Attribute(NamedTuple):
@@ -105,7 +91,7 @@ class ArffFile(TextFile):
             self.notes.append(f"the label is {label!r}; --label names another")
             self.publishing_notes.append(f"consume it with --label {label!r}")
 
-    def _make_rows(self, capture: list[str]) -> "_Rows":
+    def _make_rows(self, capture: list[str]) -> ArffRows:
         roles = [self.fields.roles.of(name) for name in self._columns]
         for column, attribute in enumerate(self._attributes):
             # Codes such as {1,2,3} are categories, though they read as numbers.
@@ -118,7 +104,7 @@ class ArffFile(TextFile):
         table = Table(self._columns, roles, capture, has_matrix=not self._is_wide)
         omitted = [attribute.omitted for attribute in self._attributes]
         captured = np.flatnonzero(table.captures[: len(omitted)] >= 0)
-        return _Rows(
+        return ArffRows(
             table=table,
             omitted=Texts.of(omitted),
             filled=captured if self._is_wide else np.arange(len(omitted)),
@@ -127,7 +113,7 @@ class ArffFile(TextFile):
         )
 
     def parse(self, data: Bytes, is_last: bool) -> Block:
-        starts, ends, size = split_lines(data, is_last, comment=_PERCENT)
+        starts, ends, size = split_lines(data, is_last, comment=ord("%"))
         rows, table = self._rows, self._rows.table
         most = len(starts) if self._is_wide else _CELLS_PER_BLOCK // len(self._columns) + 1
         is_cut = len(starts) > most
@@ -137,10 +123,10 @@ class ArffFile(TextFile):
         table.start(len(starts) + 1, size + len(rows.omitted.data) + longest * len(starts))
         rows.cell = np.empty(size + 1, np.uint8)
         problems, done = np.zeros(len(starts), np.int64), 0
-        while (done := _read_rows(rows, data, starts, ends, done, problems)) < len(starts):
+        while (done := read_arff_rows(rows, data, starts, ends, done, problems)) < len(starts):
             table.writer.grow()
         return Block(
-            Parsed(*table.finish(), causes_of(problems, _CAUSES)), starts, ends, size, is_cut
+            Parsed(*table.finish(), causes_of(problems, CAUSES)), starts, ends, size, is_cut
         )
 
     def json_pieces(self) -> Iterator[tuple[list[bytes], Piece]]:
@@ -155,113 +141,3 @@ class ArffFile(TextFile):
 def _unquoted(word: str) -> str:
     is_quoted = len(word) > 1 and word[0] == word[-1] and word[0] in "'\""
     return re.sub(r"\\(.)", r"\1", word[1:-1]) if is_quoted else word
-
-
-class _Rows(State):
-    table: Table
-    omitted: Texts
-    filled: Ints
-    """The columns that get their `omitted` value."""
-    last_seen: Ints
-    row_number: int
-    is_wide: bool
-    cell: Bytes
-    cell_size: int
-
-    @compiled
-    def read_row(self, line: Bytes) -> int:
-        self.row_number += 1
-        at, column, count = _skip(line, 0), 0, len(self.last_seen)
-        is_sparse = at < len(line) and line[at] == _OPEN
-        at = _skip(line, at + is_sparse)
-        while (
-            at < len(line) and line[at] != _PERCENT and line[at] != (_CLOSE if is_sparse else _OPEN)
-        ):
-            if is_sparse:
-                index, stop = scan_number(line, at, len(line))
-                if not 0 <= index < count or index != int(index) or _skip(line, stop) == stop:
-                    return _BAD_INDEX
-                at, column = _skip(line, stop), int(index)
-            if column == count:
-                return _MANY
-            at = self._read_cell(line, at, is_sparse)
-            if at < 0:
-                return _NOT_CLOSED
-            self._put(column, self.cell[: self.cell_size])
-            column += 1
-        if not is_sparse:
-            return _FEW if column < count else self._read_weight(line, at)
-        if at == len(line) or line[at] != _CLOSE:
-            return _NOT_CLOSED
-        omitted = self.omitted
-        for column in self.filled:
-            if self.last_seen[column] != self.row_number:
-                self._put(
-                    column, omitted.data[omitted.offsets[column] : omitted.offsets[column + 1]]
-                )
-        return self._read_weight(line, _skip_comma(line, at + 1))
-
-    @compiled
-    def _put(self, column: int, text: Bytes) -> None:
-        self.last_seen[column] = self.row_number
-        if self.is_wide and self.table.captures[column] < 0:
-            self.table.write_cell(column, text)
-        else:
-            self.table.defer(column, text, 0, len(text))
-
-    @compiled
-    def _read_weight(self, line: Bytes, at: int) -> int:
-        column, has_more = len(self.last_seen), at < len(line) and line[at] != _PERCENT
-        if column == len(self.table.slots):
-            return _MANY if has_more else 0
-        self.cell_size = 0
-        if has_more and (line[at] != _OPEN or self._read_cell(line, at + 1, True) < 0):
-            return _MANY
-        self.table.defer(column, self.cell, 0, self.cell_size)
-        return 0
-
-    @compiled
-    def _read_cell(self, line: Bytes, at: int, in_braces: bool) -> int:
-        """Put a value into `cell`. Return where the next one starts, or -1."""
-        quote = line[at] if at < len(line) else 0
-        is_quoted = quote == _QUOTE or quote == _SINGLE_QUOTE
-        at += is_quoted
-        size = 0
-        while at < len(line):
-            byte = line[at]
-            if is_quoted and byte == _BACKSLASH and at + 1 < len(line):
-                at += 1
-                byte = _UNESCAPED[line[at]]
-            elif (is_quoted and byte == quote) or (not is_quoted and (byte == _COMMA or byte == 9 or (in_braces and byte == _CLOSE))) or (not is_quoted and byte == _PERCENT and line[at - 1] <= SPACE):
-                break
-            self.cell[size] = byte
-            at, size = at + 1, size + 1
-        self.cell_size = size
-        return -1 if is_quoted and at == len(line) else _skip_comma(line, at + is_quoted)
-
-
-@compiled
-def _skip(line: Bytes, at: int) -> int:
-    while at < len(line) and line[at] <= SPACE:
-        at += 1
-    return at
-
-
-@compiled
-def _skip_comma(line: Bytes, at: int) -> int:
-    at = _skip(line, at)
-    return _skip(line, at + 1) if at < len(line) and line[at] == _COMMA else at
-
-
-@kernel
-def _read_rows(
-    rows: _Rows, data: Bytes, starts: Ints, ends: Ints, first: int, problems: Ints
-) -> int:
-    for record in range(first, len(starts)):
-        line = data[starts[record] : ends[record]]
-        problem = _LONG if len(line) > MAX_RECORD_BYTES else rows.read_row(line)
-        if problem or not rows.table.keep_row():
-            problems[record] = max(rows.table.drop_row(), problem)
-            if rows.table.writer.overflowed:
-                return record
-    return len(starts)

@@ -13,7 +13,7 @@ from stream_clf.features.values import MISSING_SPELLINGS, lower_case
 _COMMA, _POINT, _MINUS, _PLUS, _ZERO, _PERCENT, _OPEN, _CLOSE, _SPACE, _E = b",.-+0%() e"
 
 # These are categories in a column of words, and missing values in a column of numbers.
-_GAPS = (
+_GAPS: tuple[str, ...] = (
     "na",
     "none",
     "nil",

@@ -140,7 +140,7 @@ class CsvRows(State):
         same = 0
         while start + same < end and data[start + same] == self.header[same]:
             same += 1
-        return start + same == end
+        return same == len(self.header)
 
 
 @compiled

@@ -119,7 +119,7 @@ class _Lines(State):
     spans: IntMatrix
     name: Bytes
     seen: Ints
-    """A hash table of the line's entries, each added to `line_mark` so that it needs no clearing."""
+    """A hash table of the line's entries, each plus `line_mark`, which spares clearing it."""
     line_mark: int
 
     @compiled

@@ -193,7 +193,7 @@ class Stream:
 
     def _read_bytes(self, target: memoryview) -> int:
         if self._bytes is self._stored:
-            return self._stored.readinto(target)
+            return int(self._stored.readinto(target))
         try:
             return int(self._bytes.readinto(target))
         except Exception as error:  # each compression has error classes of its own

@@ -97,8 +97,7 @@ class Table(State):
             shares = self.number_counts / rows
             shares[columns] = 1 - np.isnan(matrix[:: rows // _ROWS_SAMPLED + 1]).mean(axis=0)
             self._in_matrix = shares >= _LEAST_SHARE_OF_NUMBERS
-            has_numbers = shares[columns] > 0
-            if not has_numbers.all():
+            if not shares[columns].all():
                 has_numbers = ~np.isnan(matrix).all(axis=0)
                 columns, matrix = columns[has_numbers], matrix[:, has_numbers]
         spans = self.captured_spans[:, :rows]

@@ -42,6 +42,11 @@ class HeadTooShort(Exception):
     """The header, or the first record, goes on behind the head."""
 
 
+def _is_utf8(head: bytes) -> bool:
+    whole_lines = head[: head.rfind(b"\n") + 1]
+    return whole_lines.decode(errors="ignore").encode() == whole_lines
+
+
 class TextFile(FileReader):
     has_record_per_line = True
 
@@ -49,6 +54,10 @@ class TextFile(FileReader):
         super().__init__(stream, fields, spellings)
         self._head, self._body_start = self._read_head()
         self._digest = xxhash.xxh3_128(self._head[: self._body_start])
+        if not _is_utf8(self._head):
+            self.notes.append(
+                "it is not UTF-8, so its accented letters show wrongly; save it as UTF-8"
+            )
         self._done = 0
         self._line: int | None = 1 + self._head.count(b"\n", 0, self._body_start)
         self._offset = self._body_start
