@@ -78,6 +78,6 @@ def _overview() -> str:
 
 
 def _worded(error: Exception) -> str:
-    if isinstance(error, OSError) and error.filename and error.strerror:
-        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     return "out of memory" if isinstance(error, MemoryError) else str(error)

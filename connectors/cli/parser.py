@@ -1,6 +1,7 @@
 """An argument parser that takes declared options, and answers a mistake in one line."""
 
 import argparse
+import re
 from collections.abc import Collection, Sequence
 from typing import Any, NoReturn
 
@@ -50,7 +51,7 @@ class Parser(argparse.ArgumentParser):
         self.usage = " ".join(["%(prog)s", *shown, "[options]"])
         for word in words[: words.index("--")] if "--" in words else words:
             name = word.partition("=")[0]
-            if name.startswith("--") and name not in self._option_string_actions:
+            if re.match(r"--|-[a-zA-Z]", name) and name not in self._option_string_actions:
                 cure = suggestion(name, self._option_string_actions) or f"; see {self.prog} --help"
                 raise UsageError(f"there is no option {name}{cure}")
         return vars(self.parse_intermixed_args(words))

@@ -45,7 +45,8 @@ def summary_text(summary: Summary, history: Summary, width: int = 100) -> str:
 
 
 def _headline(summary: Summary) -> str:
-    counts = [f"{summary['events']:,} events", f"{summary['labelled']:,} scored"]
+    events = summary["events"]
+    counts = [f"{events:,} event{'s' * (events != 1)}", f"{summary['labelled']:,} scored"]
     if summary["rejected"]:
         counts.append(f"{summary['rejected']:,} rejected")
     weights = {entry["class"]: entry["weight"] for entry in summary["classes"]}

@@ -50,6 +50,8 @@ def check_outputs(options: RunOptions, inputs: Iterable[str] = ()) -> None:
         taken[identity] = f"the file of {option}"
     for path in options.record_files().values():
         format_of(path)
+    if options.report and options.report.suffix.lower() not in (".html", ".htm"):
+        raise UsageError(f"--report writes a web page; end {options.report} in .html")
 
 
 def _check_place(option: str, path: Path, checkpoint: Path | None) -> None:
@@ -63,7 +65,7 @@ def _check_place(option: str, path: Path, checkpoint: Path | None) -> None:
             problem = "must be a regular file" + ("" if is_whole_file else ", for --checkpoint")
         else:
             return
-    elif is_in_checkpoint and (path.name == "state" or path.suffix == ".spool"):
+    elif is_in_checkpoint and path.name == "state":
         problem = "is part of the checkpoint; choose another name"
     elif not folder.is_dir() and not is_in_checkpoint:
         problem = f"is in a folder that does not exist; create {path.parent} first"

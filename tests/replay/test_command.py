@@ -105,6 +105,8 @@ def test_users_text_cannot_steer_the_terminal():
         ("replay log.csv --checkpoint log.csv", 2, "is a file"),
         ("replay log.csv --predictions p.xlsx", 2, "extension"),
         ("replay log.csv --predictions no/p.csv", 2, "does not exist"),
+        ("replay log.csv --report r.pdf", 2, ".html"),
+        ("replay log.csv -model hinge", 2, "did you mean '--model'"),
         ("replay log.csv --save .", 2, "is a folder"),
         ("replay log.csv --predictions - --json", 2, "standard output"),
         ("replay log.csv --predictions p.csv --metrics ./p.csv", 2, "file of --predictions"),
