@@ -45,7 +45,7 @@ def new_name():
     return f"topic-{uuid.uuid4().hex[:10]}"
 
 
-def wait_until(condition, seconds=90):
+def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"still waiting after {seconds} s"

@@ -42,7 +42,7 @@ class _Lines:
 
 def _counts(status: Status) -> str:
     counts = f"{status.events:,} events, {status.rate:,.0f}/s, lag {sum(status.lags.values()):,}"
-    optional = {"labelled": status.labelled, "rejected": status.rejected, "commits": status.commits}
+    optional = {n: getattr(status, n) for n in ("labelled", "waiting", "rejected", "commits")}
     return counts + "".join(f", {count:,} {name}" for name, count in optional.items() if count)
 
 

@@ -92,16 +92,16 @@ class Commits:
                 "--group and an empty --checkpoint"
             )
         snapshot = self._snapshots.read(self._last)
-        self._require_same_job(snapshot)
-        return Recovered(snapshot["state"], {})
+        self._require_same_job(snapshot["commit"])
+        return Recovered(snapshot, {})
 
     def commit(self, output: Output, offsets: Mapping[Partition, int], state: Tree) -> None:
         """The output must have been flushed."""
         self.require_claim()
         written = output.writer.last_written()
         witness = written and (*written[0], written[1], output.topics[written[0].topic].id)
-        snapshot = {"kind": "consumer", "parent": self._last, "witness": witness, "state": state}
-        name = self._snapshots.write(self.generation + 1, self._job() | snapshot)
+        commit = self._job() | {"parent": self._last, "witness": witness}
+        name = self._snapshots.write(self.generation + 1, state | {"commit": commit})
         output.writer.commit(offsets, _NOTE + name)
         self._snapshots.confirm(name)
         self._last = name
@@ -114,9 +114,9 @@ class Commits:
         """
         last = confirmed
         for name in self._snapshots.names("pending"):
-            snapshot = self._snapshots.read(name, "pending")
-            if snapshot["parent"] == confirmed and snapshot["witness"]:
-                topic, number, offset, topic_id = snapshot["witness"]
+            commit = self._snapshots.read(name, "pending")["commit"]
+            if commit["parent"] == confirmed and commit["witness"]:
+                topic, number, offset, topic_id = commit["witness"]
                 seen = _is_readable(client, Partition(topic, number), offset, topic_id)
                 if seen is None:
                     raise InputError(

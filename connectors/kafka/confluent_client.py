@@ -155,7 +155,7 @@ class ConfluentReader:
             starts |= _column(map(operator.ne, topics, topics[1:]), len(starts)) != 0
         cuts = {0, len(messages), *(np.flatnonzero(starts) + 1).tolist()}
         errors = list(map(Message.error, messages))
-        if errors.count(None) < len(errors):
+        if any(errors):
             cuts |= {i + side for i, e in enumerate(errors) if e is not None for side in (0, 1)}
         return [_fetched(messages[start:end]) for start, end in itertools.pairwise(sorted(cuts))]
 

@@ -172,6 +172,7 @@ class Job:
         return Status(
             events=engine.events,
             labelled=engine.labelled,
+            waiting=engine.label_counts().get("waiting", 0),
             rejected=engine.rejected,
             tombstones=self._source.tombstones,
             lost=self._source.lost,

@@ -38,6 +38,7 @@ class _Figures:
         for name, meaning in _COUNTERS.items():
             yield CounterMetricFamily(f"stream_clf_{name}", meaning, getattr(status, name))
         yield GaugeMetricFamily("stream_clf_healthy", "1 while at work.", not status.problem())
+        yield GaugeMetricFamily("stream_clf_waiting", "Events with no label yet.", status.waiting)
         yield GaugeMetricFamily("stream_clf_merge_round", "The round adopted.", status.merge_round)
         lag = GaugeMetricFamily("stream_clf_lag", "Offsets unread.", labels=["topic", "partition"])
         for (topic, number), offsets in status.lags.items():

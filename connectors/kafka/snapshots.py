@@ -45,7 +45,7 @@ class Snapshots:
 
     def read(self, name: str, kind: str = "state") -> Tree:
         tree = saved.read(self.path(name, kind))
-        if not isinstance(tree, dict) or tree.get("kind") != "consumer":
+        if not isinstance(tree, dict) or "commit" not in tree:
             raise InputError(f"{self.path(name, kind)} is not a consumer's snapshot")
         return tree
 

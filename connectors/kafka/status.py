@@ -15,6 +15,7 @@ class Status:
 
     events: int = 0
     labelled: int = 0
+    waiting: int = 0
     rejected: int = 0
     tombstones: int = 0
     lost: int = 0

@@ -6,7 +6,7 @@ import pytest
 from replay_helpers import make_events
 from topics import consuming, new_name, wait_until
 
-from stream_clf import LogisticRegression
+import stream_clf
 from stream_clf.connectors import consume
 from stream_clf.connectors.kafka.client import Interrupted
 from stream_clf.connectors.kafka.commits import Commits
@@ -151,7 +151,9 @@ def test_a_model_given_as_an_object_forgets_what_was_not_committed(
         commit(*arguments)
 
     monkeypatch.setattr(Commits, "commit", fail_once)
-    result = consume(topic, LogisticRegression(), until_end=True, checkpoint=tmp_path, **kafka)
+    result = consume(
+        topic, stream_clf.LogisticRegression(), until_end=True, checkpoint=tmp_path, **kafka
+    )
     assert (failures, result.model.counts["learned"]) == ([], 40)
 
 
@@ -172,6 +174,7 @@ def test_a_lost_stale_or_damaged_checkpoint_stops_it(job, tmp_path):
         with pytest.raises(InputError, match="which is not in .*; restore that folder"):
             job.run(checkpoint=tmp_path / folder)
     (state,) = job.folder.glob("*.state")
+    assert stream_clf.load(state).counts["learned"] == 6
     state.write_bytes(state.read_bytes()[:-1])
     with pytest.raises(InputError, match="damaged"):
         job.run()

@@ -7,7 +7,7 @@ import uuid
 import pytest
 from broker import PASSWORD, USER
 from replay_helpers import cli, make_events, split_labels, untimed, write_csv
-from river import linear_model, preprocessing
+from river import naive_bayes, preprocessing
 from topics import consuming, new_name, read_lines, same_model, wait_until, write_lines
 
 from stream_clf.connectors import consume, publish, replay
@@ -130,7 +130,7 @@ def test_a_restart_resumes_after_what_was_learned_not_what_was_fetched(kafka, to
     options = {"checkpoint": tmp_path, "until_end": True, "predictions_topic": new_name(), **kafka}
 
     def slow_model():
-        return preprocessing.StandardScaler() | linear_model.LogisticRegression()
+        return preprocessing.StandardScaler() | naive_bayes.GaussianNB()
 
     options |= {"drop": ["id", "time", "city"], "allow_pickle": True}
     with pytest.MonkeyPatch.context() as patch:
