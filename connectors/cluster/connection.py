@@ -4,7 +4,7 @@ import contextlib
 import importlib.util
 import itertools
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib import metadata
 from typing import Any, Self
 
@@ -12,6 +12,7 @@ from stream_clf.errors import StreamClfError, UsageError
 
 from .local import LocalCluster
 from .options import ClusterOptions
+from .parcels import call, packed, unpacked
 
 logger = logging.getLogger("stream_clf")
 
@@ -106,7 +107,7 @@ class Cluster:
 
     def slots(self) -> list[str]:
         """A worker's address for each task that can run at once, taking the workers in turn."""
-        with _worded():
+        with worded_failures():
             if not (threads := self.client.nthreads()):
                 self._wait_for_a_worker()
                 return self.slots()
@@ -124,21 +125,42 @@ class Cluster:
 
     def submit(self, worker: str, function: Callable[..., Any], *arguments: Any) -> Any:
         """Start a task on that worker. If it is gone or goes, Dask runs the task on another."""
-        with _worded():
-            return self.client.submit(
-                function, *arguments, pure=False, workers=[worker], allow_other_workers=True
-            )
+        return self.client.submit(
+            function, *arguments, pure=False, workers=[worker], allow_other_workers=True
+        )
 
-    def results(
-        self, tasks: Sequence[Any], on_idle: Callable[[], None] = lambda: None
-    ) -> list[Any]:
-        """Wait for tasks. `on_idle` is called now and then, and may raise to give up."""
-        with _worded():
-            return [_result(task, on_idle) for task in tasks]
+    def map(
+        self,
+        function: Callable[..., Any],
+        tasks: Mapping[int, Sequence[Any]],
+        common: Sequence[Any],
+        on_idle: Callable[[], None] = lambda: None,
+    ) -> dict[int, Any]:
+        """Call `function(*own, *common)` for each task's own arguments, and wait for all.
+
+        A task's number keeps it on one worker from call to call. `on_idle` is called now and
+        then, and may raise to give up.
+        """
+        folder = self._local.parcels if self._local else None
+        with worded_failures():
+            slots, shared = self.slots(), packed(common, folder)
+            if isinstance(shared, bytes):
+                # Sent once, and as a task: what is scattered would be lost with its worker.
+                shared = self.submit(slots[0], bytes, shared)
+            running = {
+                n: self.submit(
+                    slots[n % len(slots)], call, function, packed(own, folder), shared, folder
+                )
+                for n, own in tasks.items()
+            }
+            results = {n: unpacked(_result(task, on_idle)) for n, task in running.items()}
+        for path in folder.iterdir() if folder else ():
+            path.unlink()
+        return results
 
     def tell_workers(self, function: Callable[..., Any], *arguments: Any) -> None:
         """Call a function on every worker that can still be reached."""
-        with contextlib.suppress(StreamClfError), _worded():
+        with contextlib.suppress(StreamClfError), worded_failures():
             self.client.run(function, *arguments, on_error="ignore")
 
 
@@ -153,7 +175,7 @@ def _result(task: Any, on_idle: Callable[[], None]) -> Any:
 
 
 @contextlib.contextmanager
-def _worded() -> Iterator[None]:
+def worded_failures() -> Iterator[None]:
     from concurrent.futures import CancelledError
 
     from distributed import KilledWorker

@@ -21,7 +21,7 @@ from stream_clf.errors import StreamClfError
 
 _LOOPBACK = "127.0.0.1"
 _ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-_PRELOADED = ["distributed.worker", "stream_clf.engine", "stream_clf.learners.base"]
+_PRELOADED = ["distributed.worker", "stream_clf.learners.base", f"{__package__}.share"]
 _DASK_SETTINGS = {
     "distributed.worker.multiprocessing-method": "forkserver",
     "distributed.worker.profile.enabled": False,
@@ -35,6 +35,8 @@ class LocalCluster:
 
     def __init__(self, workers: int) -> None:
         self._folder = Path(tempfile.mkdtemp(prefix="stream-clf-"))
+        self.parcels = self._folder / "parcels"
+        self.parcels.mkdir()
         paths = os.pathsep.join(path or os.curdir for path in sys.path)
         with (self._folder / "log").open("wb") as log:
             self._process = subprocess.Popen(

@@ -1,35 +1,43 @@
-"""Packs what travels between a command and its workers, so that Dask need not look inside."""
+"""Packs what travels between a command and its workers, so that Dask need not look inside.
 
+On one machine a parcel is a file in a private folder, which costs a fraction of a trip through
+the scheduler.
+"""
+
+import os
 import pickle
-from collections.abc import Mapping
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from stream_clf.errors import UsageError
 
+from ..files.output_file import writing
 
-def packed(contents: Any) -> bytes:
+Parcel = bytes | Path
+
+
+def packed(contents: Any, folder: Path | None) -> Parcel:
     import cloudpickle
 
     try:
-        return bytes(cloudpickle.dumps(contents))
+        if folder is None:
+            return bytes(cloudpickle.dumps(contents))
+        path = folder / os.urandom(12).hex()
+        with writing(folder), path.open("wb") as file:
+            cloudpickle.dump(contents, file)
+        return path
     except (pickle.PicklingError, TypeError) as error:
         raise UsageError(f"a model cannot be sent to the workers: {error}") from None
 
 
-def unpacked(parcel: bytes) -> Any:
-    return pickle.loads(parcel)
+def unpacked(parcel: Parcel) -> Any:
+    if isinstance(parcel, bytes):
+        return pickle.loads(parcel)
+    with parcel.open("rb") as file:
+        return pickle.load(file)
 
 
-def taken_on(given: Mapping[str, Any], returned: Mapping[str, Any]) -> dict[str, Any]:
-    """Make a caller's models what their copies have become, since models learn in place."""
-    return {name: _taken_on(given[name], copy) for name, copy in returned.items()}
-
-
-def _taken_on(own: Any, copy: Any) -> Any:
-    if own is copy or type(own) is not type(copy):  # A multi-label stream has models of its own.
-        return copy
-    if hasattr(own, "__setstate__"):
-        own.__setstate__(copy.__getstate__())
-    else:
-        vars(own).update(vars(copy))
-    return own
+def call(function: Callable[..., Any], own: Parcel, common: Parcel, folder: Path | None) -> Parcel:
+    """Runs on a worker."""
+    return packed(function(*unpacked(own), *unpacked(common)), folder)

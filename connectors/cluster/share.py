@@ -71,7 +71,7 @@ def engine_of(share: Share, models: bytes, settings: Settings) -> Engine:
     return Engine.restore(saved.loads(share.engine) | {"models": saved.loads(models)}, settings)
 
 
-def take_turn(job: Job, index: int, share: Share, models: bytes, count: int) -> Turn:
+def take_turn(index: int, share: Share, job: Job, models: bytes, count: int) -> Turn:
     """Go on from the merged `models` for `count` events. The same arguments give the same turn."""
     engine = engine_of(share, models, job.settings)
     reader = _reader_at(job, index, share)

@@ -28,12 +28,12 @@ from ..run import logger
 from ..stopping import Stopped, StopSignals
 from .combined import CombinedRun
 from .connection import Cluster
-from .parcels import taken_on
+from .in_place import taken_on
 from .share import Job, Share, end_job, engine_of, frozen, take_turn, thawed, without_models
 from .spool import Spool
 
-# Models change most while they are young, so rounds start short and double.
-_FIRST_ROUND, _LONGEST_ROUND = 2**11, 2**20
+# Models change most while they are young, so rounds start short and grow.
+_FIRST_ROUND, _LONGEST_ROUND = 2**11, 2**21
 _CURE = "leave out --workers and --scheduler, or sweep several models without --shares"
 
 
@@ -126,23 +126,17 @@ class Split:
                 raise Stopped(stop.requested, f"stopped after {self._events():,} events{resumes}")
 
         heed_stop()
-        count = self._options.merge_every or min(_FIRST_ROUND << self._round, _LONGEST_ROUND)
-        slots, models = self._cluster.slots(), frozen(self._models)
-        tasks = {
-            i: self._cluster.submit(
-                slots[i % len(slots)], take_turn, self._job, i, share, models, count
-            )
-            for i, share in enumerate(self._shares)
-            if not share.is_done
-        }
-        turns = self._cluster.results(list(tasks.values()), heed_stop)
-        parts = [thawed(turn.models) for turn in turns]
+        count = self._options.merge_every or min(_FIRST_ROUND * 4**self._round, _LONGEST_ROUND)
+        tasks = {i: (i, share) for i, share in enumerate(self._shares) if not share.is_done}
+        common = self._job, frozen(self._models), count
+        turns = self._cluster.map(take_turn, tasks, common, heed_stop)
+        parts = [thawed(turn.models) for turn in turns.values()]
         if not self._round and any(_has_label_lists(part, self._models) for part in parts):
             # All shares must score alike, also one that has met no label yet.
             self._models = {name: MultiLabelClassifier(m) for name, m in self._models.items()}
             self._shares = [Share()] * len(self._shares)
             return
-        for index, turn in zip(tasks, turns, strict=True):
+        for index, turn in turns.items():
             self._shares[index] = turn.share
             self._spool.add(index, turn.records)
         self._merge(parts)

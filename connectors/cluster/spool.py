@@ -6,6 +6,8 @@ An event's number is known only once all earlier shares have been counted.
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
 from stream_clf import saved
 from stream_clf.batch import Forecast, Reasons, Reject
 from stream_clf.engine import Outcome, Windows
@@ -44,26 +46,29 @@ class Spool:
 
 
 def outcome_tree(outcome: Outcome, with_predictions: bool) -> Tree:
-    def forecast_tree(forecast: Forecast) -> Tree:
+    def forecast_tree(name: str) -> Tree:
+        classes, predicted, chances, reasons = outcome.forecasts[name]
         if not with_predictions:
-            return [], forecast.predicted[:0], forecast.probabilities[:0], None
-        reasons = forecast.reasons and (forecast.reasons.names.snapshot(), forecast.reasons.amounts)
-        return forecast._replace(reasons=reasons)  # type: ignore[arg-type]
+            return [], predicted[:0], chances[:0], None
+        if outcome.label_threshold is None:
+            chances = outcome.probability(name)[:, None]  # The other classes' are never written.
+        return classes, predicted, chances, reasons and (reasons.names.snapshot(), reasons.amounts)
 
     ids = outcome.ids.snapshot() if with_predictions and outcome.ids is not None else None
-    forecasts = {name: forecast_tree(each) for name, each in outcome.forecasts.items()}
+    forecasts = {name: forecast_tree(name) for name in outcome.forecasts}
     return vars(outcome) | {"ids": ids, "forecasts": forecasts, "windows": vars(outcome.windows)}
 
 
 def _outcome_of(tree: Tree) -> Outcome:
-    def forecast_of(parts: Tree) -> Forecast:
-        forecast = Forecast(*parts)
-        reasons: Tree = forecast.reasons
-        return forecast._replace(reasons=reasons and Reasons(Texts(**reasons[0]), reasons[1]))
+    def forecast_of(classes: Tree, predicted: Tree, chances: Tree, reasons: Tree) -> Forecast:
+        if len(predicted):
+            chances = np.broadcast_to(chances, (len(predicted), len(classes)))
+        reasons = reasons and Reasons(Texts(**reasons[0]), reasons[1])
+        return Forecast(classes, predicted, chances, reasons)
 
     rebuilt = {
         "ids": tree["ids"] and Texts(**tree["ids"]),
-        "forecasts": {name: forecast_of(parts) for name, parts in tree["forecasts"].items()},
+        "forecasts": {name: forecast_of(*parts) for name, parts in tree["forecasts"].items()},
         "windows": Windows(**tree["windows"] | {"cuts": Cuts(*tree["windows"]["cuts"])}),
     }
     return Outcome(**tree | rebuilt)

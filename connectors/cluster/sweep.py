@@ -20,7 +20,7 @@ from ..result import Result
 from ..run import logger
 from .connection import Cluster
 from .gathering import Gathered
-from .parcels import packed, taken_on, unpacked
+from .in_place import taken_on
 
 Stages = list[tuple[Events, Lessons]]
 
@@ -71,15 +71,10 @@ class Sweep(Replay):
     ) -> dict[str, list[Forecast]]:
         if not any(len(events) or len(lessons.rows) for events, lessons in stages):
             return run_models(models, stages, explain)
-        began, cluster = time.perf_counter(), self._cluster
-        slots = cluster.slots()
-        # As a task's result and not scattered, so that Dask can make it again.
-        shared = cluster.submit(slots[0], bytes, packed(stages))
-        tasks = [
-            cluster.submit(slot, _run_group, packed({n: models[n] for n in group}), shared, explain)
-            for slot, group in zip(slots, _balanced(self._costs, len(slots)), strict=False)
-        ]
-        groups: list[dict[str, _Done]] = list(map(unpacked, cluster.results(tasks)))
+        began = time.perf_counter()
+        names = _balanced(self._costs, len(self._cluster.slots()))
+        tasks = {i: [{name: models[name] for name in group}] for i, group in enumerate(names)}
+        groups = self._cluster.map(_run_group, tasks, (stages, explain)).values()
         done = {name: each for group in groups for name, each in group.items()}
         self._engine.replace_models({name: each.model for name, each in done.items()})
         self._costs = {name: done[name].seconds for name in models}
@@ -100,10 +95,10 @@ def _balanced(costs: Mapping[str, float], count: int) -> list[list[str]]:
     return groups
 
 
-def _run_group(models: bytes, stages: bytes, explain: int) -> bytes:
-    done, given = {}, unpacked(stages)
-    for name, model in unpacked(models).items():
+def _run_group(models: Mapping[str, Any], stages: Stages, explain: int) -> dict[str, _Done]:
+    done = {}
+    for name, model in models.items():
         began = time.perf_counter()
-        forecasts = run_models({name: model}, given, explain)[name]
+        forecasts = run_models({name: model}, stages, explain)[name]
         done[name] = _Done(model, forecasts, time.perf_counter() - began)
-    return packed(done)
+    return done
