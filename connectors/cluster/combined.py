@@ -6,19 +6,28 @@ from typing import Any, cast
 
 from stream_clf.batch import Reject
 from stream_clf.engine import Engine, Outcome, merged_summary
+from stream_clf.errors import UsageError
 from stream_clf.evaluation.summary import Totals
 from stream_clf.evaluation.windows import History
+from stream_clf.learners.base import Learner
+from stream_clf.multilabel import MultiLabelClassifier
 
 from ..run import Run
+
+
+def check_mergeable(models: Mapping[str, Any], cure: str) -> None:
+    for name, model in models.items():
+        inner = model.model if isinstance(model, MultiLabelClassifier) else model
+        if not isinstance(inner, Learner):
+            raise UsageError(f"shares merge their models, and {name} cannot be merged; {cure}")
 
 
 class CombinedRun(Run):
     """A run that takes no steps of its own, and is handed its shares' engines at the end."""
 
-    def combine(self, engines: Sequence[Engine], models: Mapping[str, Any], earlier: int) -> None:
+    def combine(self, shares: "Combined", earlier: int) -> None:
         """`earlier` is the number of events that were done before this run resumed."""
-        self._combined = _Combined(engines, models)
-        self.engine = cast(Engine, self._combined)
+        self._combined, self.engine = shares, cast(Engine, shares)
         self._start = self._start[0], earlier
         self._events = self._scored = self._windows = 0
 
@@ -35,7 +44,7 @@ class CombinedRun(Run):
         self._scored += engine.labelled
 
 
-class _Combined:
+class Combined:
     """Stands for an engine. All else, such as the events that still wait, is the last one's."""
 
     def __init__(self, engines: Sequence[Engine], models: Mapping[str, Any]) -> None:

@@ -6,13 +6,14 @@ import itertools
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib import metadata
+from pathlib import Path
 from typing import Any, Self
 
 from stream_clf.errors import StreamClfError, UsageError
 
 from .local import LocalCluster
 from .options import ClusterOptions
-from .parcels import call, packed, unpacked
+from .parcels import answer, call, packed
 
 logger = logging.getLogger("stream_clf")
 
@@ -43,9 +44,9 @@ class Cluster:
     def __exit__(self, *_: object) -> None:
         self._resources.close()
 
-    @property
-    def is_local(self) -> bool:
-        return self._local is not None
+    def for_workers(self, path: Path) -> Path:
+        """Only a local cluster's workers share our working folder."""
+        return path if self._local else path.absolute()
 
     def connect(self) -> None:
         if self.client:
@@ -123,11 +124,21 @@ class Cluster:
                 f"the scheduler has had no worker for {_PATIENCE_SECONDS} s; start some"
             ) from None
 
-    def submit(self, worker: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    def _submit(self, worker: str, function: Callable[..., Any], *arguments: Any) -> Any:
         """Start a task on that worker. If it is gone or goes, Dask runs the task on another."""
         return self.client.submit(
             function, *arguments, pure=False, workers=[worker], allow_other_workers=True
         )
+
+    def submit_lasting(self, number: int, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Start a task that goes on for long. `answer` reads its result."""
+        parcels = packed(arguments, None), packed((), None)
+        if self._workers:
+            # A local worker is restarted under its name, so the task need not crowd another.
+            name = number % self._workers
+            return self.client.submit(call, function, *parcels, None, pure=False, workers=[name])
+        slots = self.slots()
+        return self._submit(slots[number % len(slots)], call, function, *parcels, None)
 
     def map(
         self,
@@ -146,14 +157,14 @@ class Cluster:
             slots, shared = self.slots(), packed(common, folder)
             if isinstance(shared, bytes):
                 # Sent once, and as a task: what is scattered would be lost with its worker.
-                shared = self.submit(slots[0], bytes, shared)
+                shared = self._submit(slots[0], bytes, shared)
             running = {
-                n: self.submit(
+                n: self._submit(
                     slots[n % len(slots)], call, function, packed(own, folder), shared, folder
                 )
                 for n, own in tasks.items()
             }
-            results = {n: unpacked(_result(task, on_idle)) for n, task in running.items()}
+            results = {n: answer(_result(task, on_idle)) for n, task in running.items()}
         for path in folder.iterdir() if folder else ():
             path.unlink()
         return results

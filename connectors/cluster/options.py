@@ -33,9 +33,18 @@ class ClusterOptions(Options):
     scheduler: Any = option(
         CLUSTER, "ADDRESS", "use the workers of a running Dask scheduler", may_change=True
     )
+    shares: int | None = option(
+        CLUSTER,
+        "N",
+        "how many consumers split the partitions (default: one for each worker)",
+        convert=count_up_to(MAX_SHARES),
+        may_change=True,
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.shares and not self.has_cluster():
+            raise UsageError("--shares needs --workers N or --scheduler ADDRESS")
         if self.workers and self.scheduler is not None:
             raise UsageError("--workers starts a cluster and --scheduler joins one; give only one")
 
@@ -61,5 +70,5 @@ class SplitOptions(ClusterOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if (self.shares or self.merge_every) and not self.has_cluster():
-            raise UsageError("--shares and --merge-every need --workers N or --scheduler ADDRESS")
+        if self.merge_every and not self.has_cluster():
+            raise UsageError("--merge-every needs --workers N or --scheduler ADDRESS")

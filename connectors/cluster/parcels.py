@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from stream_clf.errors import UsageError
+from stream_clf.errors import StreamClfError, UsageError
 
 from ..files.output_file import writing
 
@@ -39,5 +39,15 @@ def unpacked(parcel: Parcel) -> Any:
 
 
 def call(function: Callable[..., Any], own: Parcel, common: Parcel, folder: Path | None) -> Parcel:
-    """Runs on a worker."""
-    return packed(function(*unpacked(own), *unpacked(common)), folder)
+    """Runs on a worker. `answer` reads what it gives."""
+    try:
+        return packed(function(*unpacked(own), *unpacked(common)), folder)
+    except StreamClfError as error:
+        # Were it raised, Dask would log the task's arguments, and they may hold passwords.
+        return packed(error, None)
+
+
+def answer(parcel: Parcel) -> Any:
+    if isinstance(contents := unpacked(parcel), StreamClfError):
+        raise contents
+    return contents

@@ -26,7 +26,7 @@ from ..replay import Progress
 from ..result import Result
 from ..run import logger
 from ..stopping import Stopped, StopSignals
-from .combined import CombinedRun
+from .combined import Combined, CombinedRun, check_mergeable
 from .connection import Cluster
 from .in_place import taken_on
 from .share import Job, Share, end_job, engine_of, frozen, take_turn, thawed, without_models
@@ -66,12 +66,12 @@ class Split:
         run = CombinedRun(options, resumed, command=options.command(paths))
         self._run = resources.enter_context(run)
         engine = self._run.engine
-        _check_mergeable(engine.models)
+        check_mergeable(engine.models, _CURE)
         self._job = self._new_job(paths, count, state.get("sizes"))
         self._models = engine.models
         self._shares = list(map(Share._make, state["shares"])) if state else _starts(engine, count)
         self._round: int = state.get("round", 0)
-        self._resumed_at = self._events()
+        self._resumed_at, self._is_warm = self._events(), False
         folder = options.checkpoint or resources.enter_context(tempfile.TemporaryDirectory())
         self._spool = Spool(Path(folder) / "shares.spool", state.get("spool"))
         resources.callback(self._spool.close)
@@ -87,8 +87,8 @@ class Split:
                 f"the files have changed since the checkpoint {options.checkpoint} divided them "
                 "into shares; restore them, or delete the checkpoint to start again"
             )
-        if not self._cluster.is_local:
-            paths = [at.path if at.is_url else str(Path(at.path).absolute()) for at in locations]
+        for_workers = self._cluster.for_workers
+        paths = [at.path if at.is_url else str(for_workers(Path(at.path))) for at in locations]
         reading = paths, sizes, options.format, self._run.fields
         keeps_predictions = options.predictions is not None
         settings = self._run.engine.settings
@@ -129,6 +129,11 @@ class Split:
         count = self._options.merge_every or min(_FIRST_ROUND * 4**self._round, _LONGEST_ROUND)
         tasks = {i: (i, share) for i, share in enumerate(self._shares) if not share.is_done}
         common = self._job, frozen(self._models), count
+        if not self._is_warm and len(tasks) > 1:
+            # A short turn that is thrown away, so that only one worker compiles.
+            first = min(tasks)
+            self._cluster.map(take_turn, {first: tasks[first]}, (*common[:2], 256), heed_stop)
+        self._is_warm = True
         turns = self._cluster.map(take_turn, tasks, common, heed_stop)
         parts = [thawed(turn.models) for turn in turns.values()]
         if not self._round and any(_has_label_lists(part, self._models) for part in parts):
@@ -173,18 +178,11 @@ class Split:
             for index, engine in enumerate(engines)
         ]
         self._merge([engine.models for engine in engines])
-        run.combine(engines, taken_on(given, self._models), self._resumed_at)
+        run.combine(Combined(engines, taken_on(given, self._models)), self._resumed_at)
         for index, engine in enumerate(engines):
             run.append(engine, itertools.chain(self._spool.of_share(index), [(endings[index], [])]))
         run.note(*(note for share in self._shares for note in share.notes))
         return run.finish(merge_rounds=self._round) if len(used) > 1 else run.finish()
-
-
-def _check_mergeable(models: Mapping[str, Any]) -> None:
-    for name, model in models.items():
-        inner = model.model if isinstance(model, MultiLabelClassifier) else model
-        if not isinstance(inner, Learner):
-            raise UsageError(f"{name} cannot be merged, so the log cannot be split; {_CURE}")
 
 
 def _has_label_lists(models: Mapping[str, Any], before: Mapping[str, Any]) -> bool:

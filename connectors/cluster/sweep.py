@@ -46,7 +46,7 @@ class Sweep(Replay):
     ) -> None:
         super().__init__(source, paths, options, resources)
         self._cluster, self._engine = cluster, self._run.engine
-        self._costs = dict.fromkeys(self._engine.models, 1.0)
+        self._costs, self._is_warm = dict.fromkeys(self._engine.models, 1.0), False
         self._slices.source = Gathered(
             self._slices.source, _MOST_FORECASTS // len(self._costs), options.labels is not None
         )
@@ -72,7 +72,9 @@ class Sweep(Replay):
         if not any(len(events) or len(lessons.rows) for events, lessons in stages):
             return run_models(models, stages, explain)
         began = time.perf_counter()
-        names = _balanced(self._costs, len(self._cluster.slots()))
+        # The first step is short. One worker takes it, so that the others find the code compiled.
+        names = _balanced(self._costs, len(self._cluster.slots()) if self._is_warm else 1)
+        self._is_warm = True
         tasks = {i: [{name: models[name] for name in group}] for i, group in enumerate(names)}
         groups = self._cluster.map(_run_group, tasks, (stages, explain)).values()
         done = {name: each for group in groups for name, each in group.items()}

@@ -51,6 +51,10 @@ def run_consumer(
     names = tuple(sorted(set(map(topic_name, topics))))
     _check_topics(names, options)
     check_outputs(options)
+    if options.has_cluster():
+        from ..cluster.consumers import consume_on_cluster
+
+        return consume_on_cluster(names, options, stop, watch)
     with contextlib.ExitStack() as resources:
         consumer = _Consumer(resources.enter_context(StopSignals()), stop, watch)
         if options.monitor:

@@ -1,7 +1,6 @@
 """One consumer's work without a checkpoint: read, run through the models, write."""
 
 import contextlib
-import dataclasses
 import functools
 import math
 import time
@@ -84,9 +83,7 @@ class Job:
             self.run.publish_files()
 
     def _start_run(self, options: ConsumeOptions, state: Tree, owner: contextlib.ExitStack) -> None:
-        # A registry's URL may hold a password.
-        shown = dataclasses.replace(self.options, schema_registry=None, brokers=None).arguments()
-        command = ["stream-clf", "consume", *self._inputs.events, *shown]
+        command = self.options.command(self._inputs.events)
         self.run = owner.enter_context(Run(options, state, sinks=self._sinks, command=command))
 
     def _open_output(

@@ -2,12 +2,13 @@
 
 import dataclasses
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from stream_clf.errors import UsageError
 
+from ..cluster.options import ClusterOptions
 from ..declared import Options, flag, option
 from ..options import LATE_LABELS, RunOptions, path, seconds
 
@@ -95,7 +96,7 @@ class ConnectionOptions(Options):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class ConsumeOptions(RunOptions, ConnectionOptions):
+class ConsumeOptions(ClusterOptions, RunOptions, ConnectionOptions):
     labels_topic: str | None = _topic("labels, joined to events by --id or the record key")
     labels_time: str | None = option(
         LATE_LABELS, "FIELD", "the labels' time field, if it is not named as --time is"
@@ -148,7 +149,7 @@ class ConsumeOptions(RunOptions, ConnectionOptions):
         for name, is_given in {"group": self.group, "share": self.share.of > 1}.items():
             if is_given and not self.checkpoint:
                 raise UsageError(f"{flag(name)} needs --checkpoint DIR")
-        if self.merge_every is not None and self.share.of == 1:
+        if self.merge_every is not None and self.share.of == 1 and not self.has_cluster():
             raise UsageError("--merge-every is for several consumers; give each its --share I/N")
         if (self.checkpoint_every or 0) > 300:
             raise UsageError("--checkpoint-every is at most 5m, as Kafka ends longer transactions")
@@ -161,6 +162,11 @@ class ConsumeOptions(RunOptions, ConnectionOptions):
 
     def has_late_labels(self) -> bool:
         return self.labels_topic is not None
+
+    def command(self, topics: Sequence[str]) -> list[str]:
+        # A registry's URL may hold a password.
+        shown = dataclasses.replace(self, schema_registry=None, brokers=None).arguments()
+        return ["stream-clf", "consume", *topics, *shown]
 
     def output_topics(self) -> dict[str, str]:
         """By the kind of record."""

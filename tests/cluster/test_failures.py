@@ -1,0 +1,125 @@
+import os
+import signal
+import socket
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import psutil
+import pytest
+from clusters import eventually, guarded, kill_a_busy_worker
+from replay_helpers import COMMAND, cli, make_events, untimed, write_csv
+from stream_clf.connectors.cluster import connection
+from stream_clf.connectors.options import ReplayOptions
+from stream_clf.connectors.replay import run_replay
+
+from stream_clf import saved
+
+JOBS = {
+    "sweep": {"model": "logistic:l2=0/0.01/0.1"},
+    "split": {"model": "logistic", "shares": 3, "merge_every": 1500},
+}
+
+
+def replayed(progress=None, **options):
+    options = ReplayOptions.of({"id": "id", "predictions": "p.csv", "save": "model", **options})
+    result = untimed(run_replay("log.csv", options, progress))
+    return result, Path("p.csv").read_bytes(), saved.dumps(saved.read("model")["models"])
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_a_killed_worker_loses_and_repeats_nothing(log, dask_client, job):
+    write_csv(log, make_events(20000))
+    expected = replayed(**JOBS[job], scheduler=None if job == "sweep" else dask_client)
+    pids, kills = dask_client.run(os.getpid), []
+    with ThreadPoolExecutor(1) as pool:
+
+        def progress(events, _):
+            if events > 1000 and not kills:
+                # Paused workers cannot finish their next tasks before one of them is killed.
+                for pid in pids.values():
+                    os.kill(pid, signal.SIGSTOP)
+                kills.append(pool.submit(kill))
+
+        def kill():
+            try:
+                kill_a_busy_worker(dask_client, pids)
+            finally:
+                for pid in filter(psutil.pid_exists, pids.values()):
+                    os.kill(pid, signal.SIGCONT)
+
+        assert replayed(progress, **JOBS[job], scheduler=dask_client) == expected
+    kills[0].result()
+    assert set(dask_client.run(os.getpid).values()) != set(pids.values())
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_a_command_that_fails_midway_resumes(log, scheduler, job):
+    options = JOBS[job] | {"scheduler": scheduler}
+    expected = replayed(**options)
+    options |= {"checkpoint": "state", "checkpoint_every": "1ms"}
+    seen = []
+
+    def fail_second(events, _):
+        seen.append(events)
+        if len(seen) == 2:
+            raise OSError("the power went")
+
+    with pytest.raises(OSError, match="power"):
+        replayed(fail_second, **options)
+    assert replayed(lambda events, _: seen.append(events), **options) == expected
+    assert seen[2] > seen[0]
+
+
+def test_a_local_cluster_keeps_to_loopback_and_ends_with_its_command(log, tmp_path):
+    command = [*COMMAND, "replay", "-", "--model", "logistic/hinge", "--workers", "2"]
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    environment = guarded(tmp_path) | {"TMPDIR": str(tmp_path)}
+    with subprocess.Popen(command, env=environment, **pipes) as process:
+        try:
+            next(line for line in process.stderr if "on 2 workers" in line)
+            family = psutil.Process(process.pid).children(recursive=True)
+            sockets = [s for member in family for s in member.net_connections()]
+        finally:
+            process.kill()
+    listening = [s.laddr.ip for s in sockets if s.status == psutil.CONN_LISTEN]
+    assert len(listening) >= 3
+    assert set(listening) == {"127.0.0.1"}
+    assert not (tmp_path / "stray").exists()
+    eventually(lambda: not any(map(is_at_work, family)), seconds=20)
+    assert list(tmp_path.glob("stream-clf-*")) == []
+
+
+def is_at_work(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def test_a_plain_script_gets_local_workers_and_the_same_result(log, scheduler, tmp_path):
+    Path("script.py").write_text(
+        "from stream_clf.connectors import replay\n"
+        f"replay('log.csv', id='id', predictions='local.csv', workers=2, **{JOBS['split']})\n"
+        "print('once')"
+    )
+    output = subprocess.check_output([sys.executable, "script.py"], env=guarded(tmp_path))
+    assert output == b"once\n"
+    assert Path("local.csv").read_bytes() == replayed(**JOBS["split"], scheduler=scheduler)[1]
+
+
+def test_a_scheduler_that_does_not_answer_is_named(log, monkeypatch):
+    monkeypatch.setattr(connection, "_CONNECT_SECONDS", 0.2)
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
+        ran = cli("replay", log, "--scheduler", address)
+    assert (ran.status, ran.err.count("\n")) == (1, 1)
+    assert f"no Dask scheduler answers at {address}" in ran.err
+
+
+def test_without_dask_a_grid_runs_and_workers_name_the_extra(log, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    assert cli("replay", log, "--model", "logistic:l2=0/1").status == 0
+    assert "pip install 'stream-clf[dask]'" in cli("replay", log, "--workers", 2).err
