@@ -5,6 +5,8 @@ python -m benchmarks.engine
 
 import resource
 import time
+from concurrent.futures import ProcessPoolExecutor
+from copy import copy
 
 import numpy as np
 
@@ -45,8 +47,21 @@ def evaluate(stream, **settings):
     engine.finish()
 
 
-def join(waiting=1_000_000, count=92):
-    """Events a second once `waiting` wait, each label coming at a random time; snapshot seconds."""
+def as_entries(events):
+    """The same events as JSON gives them, each value with its name."""
+    features = np.tile(np.arange(len(FEATURES)), len(events))
+    return Events(
+        columns=Events.dense((), events.matrix[:, :0]).columns,
+        matrix=events.matrix[:, :0],
+        starts=np.arange(len(events) + 1) * len(FEATURES),
+        keys=events.columns.keys[features],
+        values=events.matrix.ravel(),
+        names=events.columns.names.take(features),
+    )
+
+
+def join(layout, waiting=1_000_000, count=92):
+    """Events a second once `waiting` wait, seconds for a snapshot, and peak megabytes."""
     engine = Engine({"logistic": LogisticRegression()}, Settings(late_labels=True))
     rng, total = np.random.default_rng(1), count * ROWS
     due = (np.arange(total) + rng.integers(waiting * 0.5, waiting * 1.5, total)) * 1000
@@ -57,22 +72,26 @@ def join(waiting=1_000_000, count=92):
         ids = order[start:end]
         late = LateLabels(Texts.of(map(str, ids.tolist())), Labels(ids % 2, [0, 1]), due[start:end])
         batch.labels, start = Labels(np.full(ROWS, -1), []), end
+        batch.events = layout(batch.events)
         began = time.perf_counter()
         engine.process(batch, late)
         seconds.append(time.perf_counter() - began)
     assert engine.summary()["labels"]["waiting"] > 0.99 * waiting
     began = time.perf_counter()
     engine.snapshot()
-    return ROWS / np.mean(seconds[count * 2 // 3 :]), time.perf_counter() - began
+    snapshot = time.perf_counter() - began
+    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return ROWS / np.mean(seconds[count * 2 // 3 :]), snapshot, megabytes
 
 
 def main():
     results = Results()
-    rate, snapshot = join()
-    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    work = "Join by id, 1M events waiting"
-    results.add(work, f"snapshot {snapshot:.3f} s", "", rate / 1e3, at_least=500, unit="k/s")
-    results.add(f"{work}: peak memory", "", "", megabytes, at_most=1000, unit=" MB")
+    for source, layout in (("a table", copy), ("JSON", as_entries)):
+        with ProcessPoolExecutor(1) as fresh_process:
+            rate, snapshot, megabytes = fresh_process.submit(join, layout).result()
+        work = f"Join by id, 1M events from {source} waiting"
+        results.add(work, f"snapshot {snapshot:.3f} s", "", rate / 1e3, at_least=500, unit="k/s")
+        results.add(f"{work}: peak memory", "", "", megabytes, at_most=1000, unit=" MB")
 
     stream, singles = list(batches(30)) * 10, list(batches(1000, rows=1))
     contestants = {

@@ -259,6 +259,7 @@ class Engine:
             "contestants": [entry.snapshot() for entry in self._contestants.values()],
             "baselines": self._baselines.snapshot(),
             "clock": {"now": self._intake.clock.now, "leaping": self._intake.clock.leaping},
+            "place": self._intake.place,
             "waiting": self._schedule.snapshot(),
             "labels": self._schedule.counts(),
         }
@@ -301,6 +302,7 @@ class Engine:
         for entry, state in zip(self._contestants.values(), tree["contestants"], strict=True):
             entry.restore(state)
         self._baselines.restore(tree["baselines"])
+        self._intake.place = tree["place"]
         if not self.settings.learn and saved.learn:
             return
         waiting = tree["labels"].get("waiting", 0)

@@ -8,18 +8,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..compiled import Ints
-from ..features.events import Events, columns_named
+from ..features.events import Events
 from ..features.texts import Texts
 from ..saved import Tree
+from .packed import packed, restored, unpacked
 
 Table: TypeAlias = list[Any]
-"""Columns of one length: arrays, matrices and `Events`."""
+"""Columns of one length: arrays, matrices and events, packed or not. The last is an array."""
 
 _CHUNK_ROWS = 8192
+_CHUNKS_UNPACKED = 16  # A short queue is not worth the time.
 
 
 def taken(table: Table, rows: Ints) -> Table:
-    return [c.take(rows) if isinstance(c, Events) else c.take(rows, axis=0) for c in table]
+    return [c.take(rows, axis=0) if isinstance(c, np.ndarray) else c.take(rows) for c in table]
 
 
 def sliced(table: Table, start: int, end: int) -> Table:
@@ -34,8 +36,8 @@ def joined(tables: Sequence[Table]) -> Table:
 
 def concatenated(parts: Sequence[Any]) -> Any:
     """Join parts of a column. Matrices from before a class appeared get zeros for it."""
-    if isinstance(parts[0], Events):
-        return Events.concatenate(parts)
+    if not isinstance(parts[0], np.ndarray):
+        return Events.concatenate(list(map(unpacked, parts)))
     if parts[0].ndim == 1 or len({part.shape[1] for part in parts}) == 1:
         return np.concatenate(parts)
     whole = np.zeros((sum(map(len, parts)), max(part.shape[1] for part in parts)), parts[0].dtype)
@@ -66,16 +68,11 @@ def events_between(events: Events, start: int, end: int) -> Events:
 
 
 def table_tree(table: Table) -> Tree:
-    return [column.snapshot() if isinstance(column, Events) else column for column in table]
+    return [column if isinstance(column, np.ndarray) else column.snapshot() for column in table]
 
 
 def table_of(tree: Tree) -> Table:
-    return [_events_of(column) if isinstance(column, dict) else column for column in tree]
-
-
-def _events_of(tree: Tree) -> Events:
-    columns = columns_named(tuple(Texts(**tree["columns"]["names"]).to_list()))
-    return Events(**tree | {"columns": columns, "names": Texts(**tree["names"])})
+    return [restored(column) if isinstance(column, dict) else column for column in tree]
 
 
 def _should_join(earlier: int, later: int) -> bool:
@@ -90,21 +87,23 @@ class Queue:
         self.tables = [table_of(table) for table in tree]
 
     def __len__(self) -> int:
-        return sum(len(table[0]) for table in self.tables)
+        return sum(len(table[-1]) for table in self.tables)
 
     def add(self, table: Table) -> None:
         tables = self.tables
-        while len(tables) > 1 and _should_join(len(tables[-2][0]), len(tables[-1][0])):
+        while len(tables) > 1 and _should_join(len(tables[-2][-1]), len(tables[-1][-1])):
             tables[-2:] = [joined(tables[-2:])]
-        if len(table[0]):
+        if len(tables) > _CHUNKS_UNPACKED:
+            tables[-1] = list(map(packed, tables[-1]))
+        if len(table[-1]):
             tables.append(table)
 
     def pop(self, count: int) -> Table:
         """Remove up to `count` rows, all from the first chunk."""
-        table = self.tables[0]
-        if count >= len(table[0]):
-            return self.tables.pop(0)
-        self.tables[0] = sliced(table, count, len(table[0]))
+        table = list(map(unpacked, self.tables.pop(0)))
+        if count >= len(table[-1]):
+            return table
+        self.tables.insert(0, sliced(table, count, len(table[-1])))
         return sliced(table, 0, count)
 
     def snapshot(self) -> Tree:
@@ -116,6 +115,9 @@ class _Chunk:
     numbers: Ints
     present: NDArray[np.bool_]
     table: Table
+
+    def __post_init__(self) -> None:
+        self.table = list(map(packed, self.table))
 
     def rows_of(self, numbers: Ints) -> Ints:
         if self.numbers[-1] - self.numbers[0] == len(self.numbers) - 1:
@@ -134,7 +136,7 @@ class Shelf:
         self._chunks = [_Chunk(n, present.copy(), table_of(table)) for n, present, table in tree]
 
     def add(self, first: int, table: Table) -> None:
-        if count := len(table[0]):
+        if count := len(table[-1]):
             self._join_small()
             self._chunks.append(
                 _Chunk(np.arange(first, first + count), np.ones(count, bool), table)
@@ -156,7 +158,7 @@ class Shelf:
                 parts.append(taken(chunk.table, rows))
             if not (left := np.count_nonzero(chunk.present)):
                 del self._chunks[index]
-            elif 2 * left <= len(chunk.present):
+            elif 3 * left <= 2 * len(chunk.present):
                 self._chunks[index] = chunk.compacted()
         positions = np.empty_like(order)
         positions[order] = wanted_in_order.cumsum() - 1

@@ -10,7 +10,7 @@ from ..saved import Tree
 NO_ID = 0
 NOT_FOUND = -1
 
-_SAVED = ("ids", "times", "labels")
+_SAVED = ("ids", "times", "places", "labels")
 
 
 class IdRing(State):
@@ -21,6 +21,7 @@ class IdRing(State):
 
     ids: Ints = array("slots")
     times: Ints = array("slots")
+    places: Ints = array("slots")
     labels: Ints = array("slots")
     earlier: Ints = scratch("slots")
     buckets: Ints = scratch("slots", fill=NOT_FOUND)
@@ -42,9 +43,10 @@ class IdRing(State):
         return number if number >= self.tail else NOT_FOUND
 
     @compiled
-    def append(self, key: int, time: int, label: int) -> None:
+    def append(self, key: int, time: int, place: int, label: int) -> None:
         slot = self.slot(self.end)
         self.ids[slot], self.times[slot], self.labels[slot] = key, time, label
+        self.places[slot] = place
         if key != NO_ID:
             self.earlier[slot] = self.buckets[self.slot(key)]
             self.buckets[self.slot(key)] = self.end
@@ -80,9 +82,9 @@ def id_keys(ids: Texts) -> Ints:
 
 
 @kernel
-def _append_all(ring: IdRing, ids: Ints, times: Ints, labels: Ints) -> None:
+def _append_all(ring: IdRing, ids: Ints, times: Ints, places: Ints, labels: Ints) -> None:
     for i in range(len(ids)):
-        ring.append(ids[i], times[i], labels[i])
+        ring.append(ids[i], times[i], places[i], labels[i])
 
 
 @kernel

@@ -7,9 +7,13 @@ import numpy as np
 from ..batch import NONE, Batch
 from ..compiled import Ints
 from ..errors import UsageError
+from ..features.events import Events
 from .clock import Clock
-from .schedule import Arrivals
+from .schedule import Arrivals, counting
 from .settings import Settings
+
+VALUES_PER_PLACE = 32
+"""Against `max_waiting`, an event counts once for each so many values, or part of them."""
 
 _HEAVIEST = 1e30  # Sums and products of weights stay finite.
 
@@ -20,6 +24,7 @@ class Intake:
         self.assumed = assumed
         """The code of the class that silence means, or `NONE`."""
         self.clock = Clock()
+        self.place = 0
         self.counts: Counter[str] = Counter()
 
     def check(self, batch: Batch) -> None:
@@ -46,7 +51,20 @@ class Intake:
             counts["weightless"] += len(batch) - int(np.count_nonzero(usable))
             codes = np.where(usable, codes, NONE)
             weights = np.where(usable, np.minimum(batch.weights, _HEAVIEST, dtype=float), 0.0)
-        return Arrivals(batch.events, codes, weights, self.clock.stamp(batch.times, len(batch)))
+        stamps = self.clock.stamp(batch.times, len(batch))
+        return Arrivals(batch.events, codes, weights, stamps, self._places(batch.events))
+
+    def _places(self, events: Events) -> Ints:
+        if not (self._settings.late_labels or self._settings.delay):
+            return counting(len(events))
+        values = np.diff(events.starts)
+        if events.matrix.shape[1] + values.max(initial=0) <= VALUES_PER_PLACE:
+            places = counting(len(events) + 1)[1:] + self.place
+        else:
+            values += np.count_nonzero(events.matrix == events.matrix, axis=1)
+            places = np.maximum(-(-values // VALUES_PER_PLACE), 1).cumsum() + self.place
+        self.place = int(places[-1]) if len(places) else self.place
+        return places
 
     def skipped(self) -> dict[str, int]:
         return {"weightless": self.counts["weightless"], "doubted_timestamps": self.clock.doubted}

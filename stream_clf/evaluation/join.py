@@ -12,10 +12,12 @@ from .held import Queue, Shelf, Table, joined, taken
 from .id_ring import IdRing, id_keys
 from .late_labels import LateLabels
 from .matcher import TIMED_OUT, Matcher, Outcomes, Placed, match
+from .packed import unpacked
 from .schedule import Arrivals, Course, Scorable
 from .settings import Settings
 
 _NO_LABELS = Placed()
+_PROGRESS = ("now", "place", "waiting", "unmatched")
 _TIMES = 2  # A table of labels has ids, codes and times.
 
 
@@ -57,7 +59,7 @@ class Join:
     def plan(self, arrivals: Arrivals, ending: bool) -> list[Course]:
         matcher, events = self._matcher, self._matcher.events
         self._first, head = events.end, events.head
-        self._run(arrivals.stamps, ending)
+        self._run(arrivals, ending)
         numbers, codes, due = (
             column[: matcher.settled].copy()
             for column in (matcher.numbers, matcher.codes, matcher.due)
@@ -74,9 +76,10 @@ class Join:
         (features, weights), rows = found
         weights = weights[rows]
         codes = np.where(weights > 0, codes[labelled], NONE)
-        return [Course(features, rows, codes, weights, due[labelled])]
+        return [Course(unpacked(features), rows, codes, weights, due[labelled])]
 
-    def _run(self, stamps: Ints, ending: bool) -> None:
+    def _run(self, arrivals: Arrivals, ending: bool) -> None:
+        stamps = arrivals.stamps
         matcher, labels = self._matcher, self._labels_due(stamps)
         matcher.events.make_room(len(stamps))
         matcher.early.make_room(len(labels.ids))
@@ -84,7 +87,7 @@ class Join:
             matcher.resize("settled", 0)
             matcher.resize("settled", len(matcher.events.ids))
         matcher.settled = 0
-        match(matcher, self._keys, stamps, labels, ending)
+        match(matcher, self._keys, stamps, arrivals.places, labels, ending)
 
     def _labels_due(self, stamps: Ints) -> Placed:
         due = _in_time_order(
@@ -124,7 +127,7 @@ class Join:
 
     def snapshot(self) -> Tree:
         return {
-            "matcher": (self._matcher.now, self._matcher.waiting, self._matcher.unmatched),
+            "matcher": {name: getattr(self._matcher, name) for name in _PROGRESS},
             "events": self._matcher.events.tree(),
             "early": self._matcher.early.tree(),
             "clock": {"now": self.clock.now, "leaping": self.clock.leaping},
@@ -135,7 +138,8 @@ class Join:
         }
 
     def _restore(self, tree: Tree) -> None:
-        self._matcher.now, self._matcher.waiting, self._matcher.unmatched = tree["matcher"]
+        for name in _PROGRESS:
+            setattr(self._matcher, name, tree["matcher"][name])
         self._matcher.events.load(tree["events"])
         self._matcher.early.load(tree["early"])
         self.clock = Clock(**tree["clock"])

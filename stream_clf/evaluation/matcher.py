@@ -33,6 +33,7 @@ class Matcher(State):
     early: IdRing
     outcomes: Outcomes
     now: int = NO_TIME
+    place: int
     timeout: int
     """In microseconds, or -1."""
     patience: int
@@ -68,7 +69,8 @@ class Matcher(State):
                 later = events.end + room - 1 - events.head
                 is_last_call = self.now == END_OF_TIME and self.patience < END_OF_TIME
                 if not (is_last_call or self.is_overdue(events.times[events.slot(events.head)])):
-                    if later <= min(self.patience, self.cap):
+                    taken = self.place - events.places[events.slot(events.head)]
+                    if later <= self.patience and taken <= self.cap:
                         break
                     self.outcomes.over_cap += later <= self.patience
                 self.outcomes.timed_out += 1
@@ -95,7 +97,7 @@ class Matcher(State):
             ring, number = self.early, self.early.find(key)
         state = NONE if number == NOT_FOUND else ring.labels[ring.slot(number)]
         if state == NONE:
-            self.early.append(key, self.now, code)
+            self.early.append(key, self.now, self.place, code)
             self.unmatched += 1
         elif state == WAITING:
             outcomes.joined += 1
@@ -113,7 +115,7 @@ class Matcher(State):
         if twin != NOT_FOUND and events.labels[events.slot(twin)] == WAITING:
             self.outcomes.replaced += 1
             self.settle(twin, NONE, position)
-        events.append(key, self.now, WAITING)
+        events.append(key, self.now, self.place, WAITING)
         self.waiting += 1
         label = early.find(key)
         if key == NO_ID:
@@ -137,7 +139,9 @@ class Placed(State):
 
 
 @kernel
-def match(matcher: Matcher, keys: Ints, stamps: Ints, labels: Placed, ending: bool) -> None:
+def match(
+    matcher: Matcher, keys: Ints, stamps: Ints, places: Ints, labels: Placed, ending: bool
+) -> None:
     label = 0
     for position in range(len(keys) + 1):
         is_event = position < len(keys)
@@ -146,6 +150,7 @@ def match(matcher: Matcher, keys: Ints, stamps: Ints, labels: Placed, ending: bo
             matcher.take_label(labels.ids[label], labels.codes[label], position)
             label += 1
         if is_event:
+            matcher.place = places[position]
             matcher.expire(stamps[position], 1, position)
             matcher.take_event(keys[position], position)
     matcher.expire(matcher.now, 0, len(keys))

@@ -10,7 +10,7 @@ from ..compiled import Floats, Ints, kernel
 from ..features.events import Events
 from ..saved import Tree
 from .held import Queue, Table, events_between
-from .settings import Settings
+from .settings import Settings, Span
 
 
 class Arrivals(NamedTuple):
@@ -20,6 +20,8 @@ class Arrivals(NamedTuple):
     codes: Ints
     weights: Floats
     stamps: Ints
+    places: Ints
+    """The room that the stream has taken up to each event, in the units of `max_waiting`."""
 
 
 class Course(NamedTuple):
@@ -52,7 +54,7 @@ class Immediate:
 
     def plan(self, arrivals: Arrivals, ending: bool) -> list[Course]:
         """What to learn during this batch, in order."""
-        events, self._codes, weights, _ = arrivals
+        events, self._codes, weights, *_ = arrivals
         rows = counting(len(events) + 1)
         return [Course(events, rows[:-1], self._codes, weights, rows[1:])]
 
@@ -74,8 +76,7 @@ class Delay:
     """Labels are learned in the order of their events, a fixed span later."""
 
     def __init__(self, settings: Settings, tree: Tree = None) -> None:
-        size, timed = settings.delay or (0, False)
-        self._time, self._count = (size, settings.max_waiting) if timed else (-1, size)
+        self._delay, self._cap = settings.delay or Span(0), settings.max_waiting
         self._arrivals, self._predictions = map(Queue, tree or ((), ()))
         self._waiting = len(self._arrivals)
         self._ripe: list[Ints] = []
@@ -86,19 +87,33 @@ class Delay:
         oldest = -self._waiting
         courses = []
         while self._arrivals.tables:
-            stamps = Arrivals(*self._arrivals.tables[0]).stamps
-            due = np.full(len(stamps), len(arrivals.events))
-            span = self._time, self._count
-            ripe = _ripen(stamps, oldest, arrivals.stamps, *span, due, self._over_cap)
-            if ripe := len(stamps) if ending else ripe:
-                events, codes, weights, _ = self._arrivals.pop(ripe)
-                courses.append(Course(events, counting(ripe), codes, weights, due[:ripe]))
+            held = Arrivals(*self._arrivals.tables[0])
+            due = self._due(held, oldest, arrivals)
+            ripe = len(held.codes) if ending else len(due)
+            if ripe:
+                due = np.zeros(ripe, np.int64) if ending else due
+                events, codes, weights, *_ = self._arrivals.pop(ripe)
+                courses.append(Course(events, counting(ripe), codes, weights, due))
                 oldest += ripe
-            if ripe < len(stamps):
+            if ripe < len(held.codes):
                 break
         self._waiting = len(arrivals.events) - oldest
         self._ripe = [course.codes for course in courses]
         return courses
+
+    def _due(self, held: Arrivals, oldest: int, batch: Arrivals) -> Ints:
+        """When held events fall due, for those that do in this batch.
+
+        `oldest` is the first one's position, counted from the batch's start.
+        """
+        size, timed = self._delay
+        if not timed:
+            first = oldest + size + 1
+            due = np.arange(first, min(first + len(held.codes), len(batch.codes) + 1))
+            return np.maximum(due, 0) if first < 0 else due
+        due, limits = np.empty(len(held.codes), np.int64), (oldest, size, self._cap)
+        clocks = held.stamps, held.places, batch.stamps, batch.places
+        return due[: _ripen(*clocks, *limits, due, self._over_cap)]
 
     def settle(self, predictions: Table) -> list[Scorable]:
         # Both queues get and lose the same rows, so their chunks match.
@@ -145,24 +160,25 @@ def _counting(count: int) -> Ints:
 
 @kernel
 def _ripen(
-    held: Ints, oldest: int, stamps: Ints, time: int, count: int, due: Ints, over_cap: Ints
+    held_stamps: Ints,
+    held_places: Ints,
+    stamps: Ints,
+    places: Ints,
+    oldest: int,
+    delay: int,
+    cap: int,
+    due: Ints,
+    over_cap: Ints,
 ) -> int:
-    """Find when held events fall due in a batch, and return how many do.
-
-    `oldest` is the first one's position relative to the batch; `time` is -1 for a delay by count.
-    """
     position = 0
-    for i in range(len(held)):
-        latest = max(oldest + i + count + 1, 0)
-        if time < 0:
-            position = latest
-        else:
-            position = max(position, oldest + i + 1)
-            while position < min(latest, len(stamps)) and stamps[position] < held[i] + time:
-                position += 1
-        if position > len(stamps) or len(stamps) == position < latest:
+    for i in range(len(due)):
+        position, time = max(position, oldest + i + 1), held_stamps[i] + delay
+        while position < len(stamps) and stamps[position] < time:
+            if places[position] - held_places[i] > cap:
+                over_cap[0] += 1
+                break
+            position += 1
+        if position >= len(stamps):
             return i
-        if time >= 0 and position == latest:
-            over_cap[0] += 1
         due[i] = position
-    return len(held)
+    return len(due)

@@ -83,7 +83,7 @@ class Settings:
     unlabelled: Hashable
     """The class of an event that gets no label. None, given as "drop", leaves it out."""
     max_waiting: int
-    """No event waits through more than this many later ones."""
+    """No event waits through more than this many later ones; a wide one counts as several."""
     positive: Hashable
     """The class that precision, recall, AUC and alerts are about, as the labels spell it."""
     threshold: float | None

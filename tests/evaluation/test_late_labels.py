@@ -18,6 +18,9 @@ from river import evaluate, linear_model, metrics, preprocessing
 
 from stream_clf import LogisticRegression, UsageError, saved
 from stream_clf.engine import Engine, LateLabels, Settings
+from stream_clf.evaluation import held
+from stream_clf.features.mappings import events_of
+from stream_clf.features.roles import Roles
 
 
 def river_pipeline():
@@ -285,3 +288,39 @@ def test_the_state_stops_growing_on_an_endless_stream():
         engine.process(batch, late_labels(ids[::10], [1] * 2000, ids[::10] + 100))
         sizes.append(len(saved.dumps(engine.snapshot())))
     assert max(sizes[20:]) < 1.05 * max(sizes[10:20])
+
+
+@pytest.mark.parametrize("settings", [{"late_labels": True}, {"delay": "1d"}])
+def test_wide_events_count_as_several_against_the_cap(settings):
+    matrix = np.ones((100, 70))
+    matrix[50:, 30:] = np.nan
+    engine = Engine({"m": LogisticRegression()}, Settings(max_waiting=30, **settings))
+    waiting = []
+    for batch in pieces(batch_of(matrix, [1] * 100, ids=range(100), times=range(100)), 50):
+        engine.process(batch)
+        waiting.append(engine.label_counts()["waiting"])
+    assert waiting == [11, 31]
+
+
+@pytest.mark.parametrize("settings", [{"late_labels": True}, {"delay": 2000}])
+def test_named_values_wait_compactly_and_come_back_whole(settings, monkeypatch):
+    monkeypatch.setattr(held, "_CHUNK_ROWS", 300)
+    monkeypatch.setattr(held, "_CHUNKS_UNPACKED", 0)
+    rng, ids = np.random.default_rng(0), np.arange(3000)
+    dicts = [
+        {f"feature_{j}": value for j, value in enumerate(row)} | {"shop": f"s{round(9 * row[0])}"}
+        for row in rng.normal(size=(3000, 20)).tolist()
+    ]
+    labels = [x["feature_0"] > 0 for x in dicts]
+    batch = batch_of(np.empty((3000, 0)), labels, ids=ids, times=ids)
+    batch.events = events_of(dicts, Roles())
+    late = late_labels(ids, labels, ids + 2001) if "late_labels" in settings else None
+    engine = Engine({"m": LogisticRegression()}, Settings(**settings))
+    for piece in list(pieces(batch, 250))[:8]:
+        engine.process(piece)
+    assert len(saved.dumps(engine.carry_over())) < 2000 * 400
+    engines = [
+        Engine({"m": LogisticRegression()}, Settings(**s)) for s in (settings, {"delay": 2000})
+    ]
+    packed = run(engines[0], batch, 250, late, restart=True)
+    assert packed["predictions"] == run(engines[1], batch)["predictions"]
