@@ -123,5 +123,7 @@ def _of_frame(frame: Any, fields: Fields) -> Iterator[Batch]:
 
 
 def _as_texts(column: Any) -> Texts:
+    if column.dtype.is_numeric() or column.dtype in (narwhals.Datetime, narwhals.Date):
+        column = column.cast(narwhals.String)  # much faster than making each value in Python
     pairs = zip(column.to_list(), column.is_null().to_list(), strict=True)
-    return Texts.of("" if is_null else str(value) for value, is_null in pairs)
+    return Texts.of(["" if is_null else str(value) for value, is_null in pairs])

@@ -1,4 +1,5 @@
 import json
+from datetime import datetime
 
 import pandas as pd
 import polars as pl
@@ -42,12 +43,24 @@ def test_keywords_are_the_commands_options(log):
         pd.DataFrame,
         lambda events: pd.DataFrame(events).assign(time=lambda f: pd.to_datetime(f.time, unit="s")),
         pl.DataFrame,
+        lambda events: pl.DataFrame(events).with_columns(
+            pl.from_epoch("time").dt.replace_time_zone("UTC").dt.convert_time_zone("Asia/Tokyo")
+        ),
         pa.Table.from_pylist,
     ],
 )
 def test_events_in_memory_give_what_their_file_gives(shape, log):
     result = replay(shape(EVENTS), "logistic", **OPTIONS)
     assert result.models == replay(log, "logistic", **OPTIONS).models
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_frames_missing_time_rejects_its_row_and_a_missing_weight_is_one(frame):
+    times = [datetime(2025, 1, 1), None, datetime(2025, 1, 2)]
+    data = frame({"a": [1, 2, 3], "t": times, "w": [None, 1.0, 2.0], "label": ["x", "y", "y"]})
+    result = replay(data, "logistic", time="t", weight="w")
+    assert result.classes == [{"class": "x", "weight": 1}, {"class": "y", "weight": 2}]
+    assert any("row 1: 't' is missing" in note for note in result.notes)
 
 
 @pytest.mark.parametrize("make", [river_pipeline, stream_clf.LogisticRegression])
