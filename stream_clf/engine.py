@@ -6,11 +6,12 @@ on how events and labels are cut into batches.
 
 import functools
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
-from .batch import NONE, Batch, Labels, Lessons
+from .batch import NONE, Batch, Forecast, Labels, Lessons
 from .compiled import Ints
 from .errors import InputError, UsageError
 from .evaluation.baselines import Baselines
@@ -18,7 +19,6 @@ from .evaluation.classes import Classes
 from .evaluation.clock import END_OF_TIME, NO_TIME, Clock
 from .evaluation.contestant import Contestant, run_models
 from .evaluation.field_health import FieldHealth
-from .evaluation.held import concatenated
 from .evaluation.id_ring import id_keys
 from .evaluation.intake import Intake
 from .evaluation.join import Join
@@ -28,7 +28,7 @@ from .evaluation.late_labels import LateLabels
 from .evaluation.notes import notes_on
 from .evaluation.outcome import Outcome
 from .evaluation.river_model import is_multilabel, restore_model, runnable, unwrapped
-from .evaluation.schedule import Course, Delay, Immediate, staged
+from .evaluation.schedule import Course, Delay, Immediate, Stage, staged
 from .evaluation.scoreboard import Predicted, Scoreboard
 from .evaluation.settings import Settings
 from .evaluation.summary import Totals, added
@@ -159,8 +159,7 @@ class Engine:
 
     def catch_up(self) -> Outcome:
         """Take the queued labels now, because no event is on its way to precede them."""
-        batch = _no_events()
-        return self._step(batch, batch.labels.codes, all_labels=True)
+        return self._drain(ending=False)
 
     def finish(self, keep_waiting: bool = False) -> Outcome:
         """End the stream, and close the open window.
@@ -168,8 +167,16 @@ class Engine:
         Time runs on: delayed and queued labels are learned, and events that can time out do.
         With `keep_waiting` they stay as they are instead, for `carry_over`.
         """
-        batch, ending = _no_events(), not keep_waiting
-        return self._step(batch, batch.labels.codes, ending, ending, closing=True)
+        parts = [] if keep_waiting else [self._drain(ending=True).windows]
+        last = self._step(_no_events(), _no_events().labels.codes, closing=True)
+        return replace(last, windows=Windows.concatenate([*parts, last.windows]))
+
+    def _drain(self, ending: bool) -> Outcome:
+        """Settle waiting events in steps, so that they are not all copied at once."""
+        steps = [self._step(_no_events(), _no_events().labels.codes, True, ending)]
+        while self._schedule.is_unfinished:
+            steps.append(self._step(_no_events(), _no_events().labels.codes, True, ending))
+        return replace(steps[-1], windows=Windows.concatenate([step.windows for step in steps]))
 
     def _step(
         self,
@@ -185,23 +192,27 @@ class Engine:
             until = END_OF_TIME if all_labels or is_untimed else self._intake.clock.now
             self._schedule.expect(codes if batch.ids is None else id_keys(batch.ids), until)
         stages = staged(batch.events, self._schedule.plan(arrivals, ending))
-        if self.settings.late_labels and self._intake.assumed != NONE:
-            self._counts["cold_start"] += self._baselines.before_first(self._intake.assumed, stages)
-        classes = len(self._classes)
-        guesses = [self._baselines.run(len(e), course, classes) for e, course in stages]
-        lessons = [(events, self._lessons(course)) for events, course in stages]
-        models = {name: entry.model for name, entry in self._contestants.items()}
-        parts = self.run_models(models, lessons, self.settings.explain)
-        forecasts = {name: entry.decided(parts[name]) for name, entry in self._contestants.items()}
+        forecasts, guesses = self._predict(stages)
         coded = [entry.coded(forecasts[name]) for name, entry in self._contestants.items()]
         choices, probabilities = map(list, zip(*coded, strict=True))
-        choices += guesses[0] if len(stages) == 1 else map(concatenated, zip(*guesses, strict=True))
-        predicted = Predicted(arrivals.weights, arrivals.stamps, choices, probabilities)
+        predicted = Predicted(arrivals.weights, arrivals.stamps, choices + guesses, probabilities)
         scorables = self._schedule.settle(predicted.table())
         columns = [entry.column_of() for entry in self._contestants.values()]
         windows = self._board.score(scorables, columns, closing)
         threshold = (self.settings.threshold or 0.5) if self._board.multilabel else None
         return Outcome(first, batch.ids, forecasts, windows, threshold)
+
+    def _predict(self, stages: list[Stage]) -> tuple[dict[str, Forecast], list[Ints]]:
+        """Run the models and the baselines."""
+        silence = self._intake.assumed if self.settings.late_labels else NONE
+        guesses, cold = self._baselines.run(stages, len(self._classes), silence)
+        entries, unlabelled = self._contestants, self.settings.unlabelled
+        colds = {name: cold and cold * (not e.knows(unlabelled)) for name, e in entries.items()}
+        self._counts["cold_start"] += max(colds.values())
+        lessons = [(events, self._lessons(course)) for events, course in stages]
+        models = {name: entry.model for name, entry in entries.items()}
+        parts = self.run_models(models, lessons, self.settings.explain)
+        return {name: e.decided(parts[name], colds[name]) for name, e in entries.items()}, guesses
 
     def _lessons(self, course: Course) -> Lessons:
         if not self.settings.learn:

@@ -2,10 +2,8 @@
 
 import math
 
-import numpy as np
-
 from ..batch import NONE, Forecast
-from ..compiled import FloatMatrix, Floats, Ints, State, array, compiled, kernel, scratch
+from ..compiled import FloatMatrix, Floats, Ints, State, array, compiled, kernel
 from .classes import default_positive
 from .ranking import BINS, Caster
 from .settings import Settings
@@ -28,10 +26,8 @@ class Alerts(State):
     """A Fenwick tree of how many recent scores are in each bin."""
     events: int
     debt: float
-    quiet: int = scratch()
-    """The column of the class that silence means, or else the first."""
     has_choice: bool
-    """Whether the model has yet given any chance to another class than that."""
+    """Whether the model has yet given any chance to more than its first class."""
 
     @classmethod
     def of(cls, settings: Settings) -> "Alerts":
@@ -42,21 +38,13 @@ class Alerts(State):
         return alerts
 
     def decide(self, forecast: Forecast, settings: Settings) -> Forecast:
-        classes, predicted, probabilities, reasons = forecast
-        positive, quiet = settings.positive, settings.unlabelled
-        if quiet is not None and quiet != positive:
-            if positive is None:
-                positive = next((name for name in classes if name != quiet), None)
-            # Until the first timeout a model may know only alerts, yet most events must pass.
-            if quiet not in classes:
-                classes, probabilities = [*classes, quiet], np.pad(probabilities, ((0, 0), (0, 1)))
-        elif positive is None and classes:
-            positive = default_positive(classes[:2])
+        classes, positive = forecast.classes, settings.positive
+        if positive is None and classes:
+            positive = default_positive(classes[:2], settings.unlabelled)
         column = classes.index(positive) if positive in classes else NONE
-        self.quiet = 0 if quiet is None or quiet == positive else classes.index(quiet)
-        predicted = predicted.copy()
-        _decide(self, Caster(), probabilities, column, predicted)
-        return Forecast(classes, predicted, probabilities, reasons)
+        predicted = forecast.predicted.copy()
+        _decide(self, Caster(), forecast.probabilities, column, predicted)
+        return forecast._replace(predicted=predicted)
 
     @compiled
     def below(self, place: int) -> int:
@@ -106,7 +94,7 @@ def _decide(
         score = probabilities[i, positive] if positive != NONE else 0.0
         other = _best_other(probabilities[i], positive)
         if not alerts.has_choice:
-            alerts.has_choice = _best_other(probabilities[i], alerts.quiet) != NONE
+            alerts.has_choice = _best_other(probabilities[i], 0) != NONE
         if not alerts.has_choice or math.isnan(score) or predicted[i] == NONE:
             continue
         if alerts.rate:
@@ -118,4 +106,4 @@ def _decide(
         elif other != NONE:
             predicted[i] = other
         else:
-            predicted[i] = alerts.quiet if alerts.quiet != positive else 1
+            predicted[i] = int(positive == 0)

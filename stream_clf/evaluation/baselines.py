@@ -4,8 +4,7 @@ import numpy as np
 
 from ..batch import NONE
 from ..compiled import Floats, Ints, State, array, kernel
-from ..features.events import Events
-from .schedule import Course
+from .schedule import Stage
 
 BASELINES = ("majority", "last_label")
 
@@ -16,24 +15,30 @@ class Baselines(State):
     """A class stays the majority until another has more weight."""
     last: int = NONE
 
-    def before_first(self, code: int, stages: list[tuple[Events, Course]]) -> int:
-        """How many of these events are predicted before this class is first learned."""
-        if code < len(self.totals) and self.totals[code]:
-            return 0
-        count = 0
-        for events, course in stages:
-            if len(due := course.due[course.codes == code]):
-                return count + int(due[0])
-            count += len(events)
-        return count
+    def run(self, stages: list[Stage], classes: int, silence: int) -> tuple[list[Ints], int]:
+        """Each baseline's predictions, and how many came before `silence` was first learned.
 
-    def run(self, count: int, course: Course, classes: int) -> list[Ints]:
-        """Each baseline's predictions for `count` events."""
+        Those are for that class, unless it is `NONE`.
+        """
         if classes > len(self.totals):
             self.resize("classes", 2 * classes)
-        majority, last = np.empty((2, count), np.int64)
-        _run(self, course.codes, course.weights, course.due, majority, last)
-        return [majority, last]
+        cold = 0 if silence == NONE or self.totals[silence] else _before_first(silence, stages)
+        guesses, start = np.empty((2, sum(len(events) for events, _ in stages)), np.int64), 0
+        for events, course in stages:
+            majority, last = guesses[:, start : start + len(events)]
+            _run(self, course.codes, course.weights, course.due, majority, last)
+            start += len(events)
+        guesses[:, :cold] = silence
+        return list(guesses), cold
+
+
+def _before_first(code: int, stages: list[Stage]) -> int:
+    count = 0
+    for events, course in stages:
+        if len(due := course.due[course.codes == code]):
+            return count + int(due[0])
+        count += len(events)
+    return count
 
 
 @kernel

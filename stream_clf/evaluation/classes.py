@@ -64,6 +64,10 @@ def sort_key(label: Hashable) -> tuple[Any, ...]:
     return (0, label) if isinstance(label, Real | np.bool_) else (1, str(label), repr(label))
 
 
+def says_yes(label: Hashable) -> bool:
+    return bool(_YES.fullmatch(str(label).casefold()))
+
+
 def default_positive(pair: Sequence[Hashable], unlabelled: Hashable = None) -> Hashable:
     """The class whose name says yes, or whose rival's says no; otherwise the later in order.
 
@@ -74,7 +78,7 @@ def default_positive(pair: Sequence[Hashable], unlabelled: Hashable = None) -> H
         name = str(label).casefold()
         return (
             label != unlabelled,
-            bool(_YES.fullmatch(name)) - bool(_NO.fullmatch(name)),
+            says_yes(label) - bool(_NO.fullmatch(name)),
             sort_key(label),
         )
 

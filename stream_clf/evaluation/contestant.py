@@ -9,6 +9,7 @@ from ..batch import NONE, Forecast, Labels, Lessons, Reasons
 from ..compiled import FloatMatrix, Ints
 from ..features.events import Events
 from ..features.texts import Texts
+from ..learners.base import Learner
 from ..saved import Tree
 from .alerts import Alerts
 from .classes import Classes
@@ -37,9 +38,18 @@ class Contestant:
         """The class of each column of probabilities; it outlasts a change of model."""
         self._column_of = np.zeros(0, np.int64)
 
-    def decided(self, parts: list[Forecast]) -> Forecast:
-        """One forecast from a batch's stages, after any threshold or alert rate."""
+    def knows(self, label: Hashable) -> bool:
+        """Whether the model has learned this class, or may have."""
+        return not isinstance(self.model, Learner) or label in self.model.classes
+
+    def decided(self, parts: list[Forecast], cold: int) -> Forecast:
+        """One forecast from a batch's stages, after any threshold or alert rate.
+
+        The first `cold` events get the class that silence means, with no probabilities.
+        """
         forecast = parts[0] if len(parts) == 1 else _joined(parts)
+        if cold:
+            forecast = _overruled(forecast, cold, self._settings.unlabelled)
         return self._alerts.decide(forecast, self._settings) if self._alerts else forecast
 
     def coded(self, forecast: Forecast) -> tuple[Ints, FloatMatrix]:
@@ -71,6 +81,16 @@ class Contestant:
         self._columns = list(columns)
         if self._alerts and alerts and self._alerts.rate == alerts["rate"]:
             self._alerts.restore(alerts | {"threshold": self._alerts.threshold})
+
+
+def _overruled(forecast: Forecast, count: int, label: Hashable) -> Forecast:
+    classes = list(dict.fromkeys([*forecast.classes, label]))
+    probabilities = np.pad(
+        forecast.probabilities, ((0, 0), (0, len(classes) - len(forecast.classes)))
+    )
+    predicted = forecast.predicted.copy()
+    predicted[:count], probabilities[:count] = classes.index(label), np.nan
+    return Forecast(classes, predicted, probabilities, forecast.reasons)
 
 
 def _joined(parts: list[Forecast]) -> Forecast:

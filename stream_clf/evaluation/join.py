@@ -11,7 +11,7 @@ from .clock import END_OF_TIME, NO_TIME, Clock
 from .held import Queue, Shelf, Table, joined, taken
 from .id_ring import IdRing, id_keys
 from .late_labels import LateLabels
-from .matcher import TIMED_OUT, Matcher, Outcomes, Placed, match
+from .matcher import STEP, TIMED_OUT, Matcher, Outcomes, Placed, match
 from .packed import unpacked
 from .schedule import Arrivals, Course, Scorable
 from .settings import Settings
@@ -39,7 +39,7 @@ class Join:
         self.clock = Clock()
         self.queue, self._features, self._predictions = Queue(), Shelf(), Shelf()
         self._keys = self._scored = self._truth = np.zeros(0, np.int64)
-        self._until = NO_TIME
+        self._until, self.is_unfinished = NO_TIME, False
         self._placed: list[Table] = []
         self._carried = Queue()
         if tree:
@@ -79,7 +79,11 @@ class Join:
         return [Course(unpacked(features), rows, codes, weights, due[labelled])]
 
     def _run(self, arrivals: Arrivals, ending: bool) -> None:
-        stamps = arrivals.stamps
+        stamps, queues = arrivals.stamps, (self._carried, self.queue)
+        is_draining = self._until == END_OF_TIME and not len(stamps)
+        if is_draining:
+            times = (queue.tables[0][_TIMES][:STEP][-1] for queue in queues if queue.tables)
+            self._until = min(times, default=END_OF_TIME)
         matcher, labels = self._matcher, self._labels_due(stamps)
         matcher.events.make_room(len(stamps))
         matcher.early.make_room(len(labels.ids))
@@ -87,7 +91,9 @@ class Join:
             matcher.resize("settled", 0)
             matcher.resize("settled", len(matcher.events.ids))
         matcher.settled = 0
-        match(matcher, self._keys, stamps, arrivals.places, labels, ending)
+        has_labels = any(queue.tables for queue in queues)
+        match(matcher, self._keys, stamps, arrivals.places, labels, ending and not has_labels)
+        self.is_unfinished = is_draining and (has_labels or matcher.settled >= STEP)
 
     def _labels_due(self, stamps: Ints) -> Placed:
         due = _in_time_order(

@@ -5,6 +5,9 @@ from ..compiled import Ints, State, compiled, kernel, scratch
 from .clock import END_OF_TIME, NO_TIME
 from .id_ring import NO_ID, NOT_FOUND, IdRing
 
+STEP = 2**16
+"""About how many events are settled at once when no batch sets the pace."""
+
 REMEMBERED = 100_000
 """How many ids before the oldest waiting event are kept, to tell what their labels are."""
 
@@ -64,7 +67,7 @@ class Matcher(State):
         """Move on to `time`, and make room for `room` events."""
         self.now = max(self.now, time)
         events, early = self.events, self.early
-        while events.head < events.end:
+        while events.head < events.end and not (time == END_OF_TIME and self.settled >= STEP):
             if events.labels[events.slot(events.head)] == WAITING:
                 later = events.end + room - 1 - events.head
                 is_last_call = self.now == END_OF_TIME and self.patience < END_OF_TIME

@@ -32,8 +32,8 @@ def notes_on(summary: dict[str, Any], settings: Settings) -> Iterator[str]:
         yield "most events are earlier than one before them; sort them by time, oldest first"
     if summary["cold_start"] > summary["events"] / 100:
         yield (
-            f"the first {summary['cold_start']:,} events were predicted before any had timed out "
-            f"as {settings.unlabelled!r}; the totals include that start, so judge by later windows"
+            f"the first {summary['cold_start']:,} events came before any had timed out, so they "
+            f"were predicted {settings.unlabelled!r} and are left out of log loss and AUC"
         )
     counts = summary["labels"] | summary["skipped"]
     strays = counts.get("unknown", 0) + counts.get("unmatched", 0)

@@ -4,7 +4,7 @@ import inspect
 import math
 import pickle
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from river import base
@@ -14,21 +14,49 @@ from ..batch import NONE, Forecast, Lessons
 from ..errors import InputError, UsageError
 from ..features.events import Events
 from ..saved import Tree
-from .classes import Classes
+from .classes import Classes, says_yes
 
 # The keys that mark these kinds of snapshot.
 PICKLED, PER_LABEL = "pickled", "per_label"
 
 
+Answer: TypeAlias = tuple[Hashable, dict[Hashable, float] | None]
+
+
+class Sides:
+    """The labels that True and False stand for, to a classifier that knows only those."""
+
+    def __init__(self) -> None:
+        self.labels: dict[Hashable, Hashable] = {}
+
+    def side_of(self, label: Hashable) -> bool:
+        preferred = says_yes(label)
+        for side in (preferred, not preferred):
+            if self.labels.setdefault(side, label) == label:
+                return side
+        raise UsageError(
+            f"this river model takes two classes, and {label!r} is a third; "
+            "wrap it in river.multiclass.OneVsRestClassifier"
+        )
+
+    def named(self, answer: Answer) -> Answer:
+        labels, (choice, shares) = self.labels, answer
+        named = {labels[side]: share for side, share in (shares or {}).items() if side in labels}
+        return labels.get(choice, labels.get(not choice)), named
+
+
 class RiverModel:
-    def __init__(self, model: Any, classes: Any = (), unweighted: int = 0) -> None:
+    def __init__(self, model: Any) -> None:
         if not hasattr(model, "learn_one") or not hasattr(model, "predict_one"):
             raise UsageError(f"{model!r} is not a river classifier")
         if is_multilabel(model):
             raise UsageError("for several labels, give the model that each one is to be learned by")
         self.model = model
-        self._classes = Classes(classes)
-        self._unweighted = unweighted
+        self._classes = Classes()
+        self._unweighted = 0
+        self._sides = Sides()
+        self._is_binary: bool | None = None
+        self._renames = False
         self._takes_weights = _takes_weights(model)
         self._gives_probabilities = hasattr(model, "predict_proba_one")
         self._predicts_likeliest = _predicts_likeliest(model)
@@ -40,19 +68,31 @@ class RiverModel:
     def run(self, events: Events, lessons: Lessons, explain: int = 0) -> Forecast:
         dicts = list(events.to_dicts())
         taught = lessons.events.take(lessons.rows).to_dicts()
-        answers: list[tuple[Hashable, dict[Hashable, float] | None]] = []
+        self._renames |= any(label not in (False, True) for label in lessons.labels.values)
+        answers: list[Answer] = []
         columns = (lessons.labels.codes, lessons.weights, lessons.due)
         for x, code, weight, due in zip(taught, *(c.tolist() for c in columns), strict=True):
             answers += map(self._answer, dicts[len(answers) : due])
+            label = lessons.labels.values[code]
+            if self._is_binary:
+                side = self._sides.side_of(label)
+                label = side if self._renames else label
             if self._takes_weights and weight != 1:
-                self.model.learn_one(x, lessons.labels.values[code], w=weight)
+                self.model.learn_one(x, label, w=weight)
             else:
-                self.model.learn_one(x, lessons.labels.values[code])
+                self.model.learn_one(x, label)
                 self._unweighted += weight != 1
         answers += map(self._answer, dicts[len(answers) :])
         return self._forecast(answers)
 
-    def _answer(self, x: dict[str, Any]) -> tuple[Hashable, dict[Hashable, float] | None]:
+    def _answer(self, x: dict[str, Any]) -> Answer:
+        answer = self._ask(x)
+        if self._is_binary is None:
+            has_sides = set(answer[1] or ()) == {False, True}
+            self._is_binary = has_sides and not getattr(_last_step(self.model), "_multiclass", True)
+        return self._sides.named(answer) if self._is_binary and self._renames else answer
+
+    def _ask(self, x: dict[str, Any]) -> Answer:
         if self._gives_probabilities:
             try:
                 shares = self.model.predict_proba_one(x)
@@ -64,7 +104,7 @@ class RiverModel:
                 return self.model.predict_one(x), shares
         return self.model.predict_one(x), None
 
-    def _forecast(self, answers: list[tuple[Hashable, dict[Hashable, float] | None]]) -> Forecast:
+    def _forecast(self, answers: list[Answer]) -> Forecast:
         named = (name for choice, shares in answers for name in (*(shares or ()), choice))
         self._classes.codes([name for name in dict.fromkeys(named) if name is not None])
         names, code_of = self._classes.values, self._classes.code_of
@@ -79,7 +119,7 @@ class RiverModel:
 
     def snapshot(self) -> Tree:
         try:
-            return {PICKLED: pickle.dumps((self.model, self._classes.values, self._unweighted))}
+            return {PICKLED: pickle.dumps(self)}
         except (pickle.PicklingError, AttributeError, TypeError) as error:
             raise UsageError(f"{type(self.model).__name__} cannot be saved: {error}") from error
 
@@ -109,7 +149,7 @@ def restore_model(tree: Tree, allow_pickle: bool = False) -> Any:
             "the saved state holds a pickled river model, and loading one can run any code; "
             "if you trust the file, pass allow_pickle=True or --allow-pickle"
         )
-    return RiverModel(*pickle.loads(tree[PICKLED]))
+    return pickle.loads(tree[PICKLED])
 
 
 def _last_step(model: Any) -> Any:

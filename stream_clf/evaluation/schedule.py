@@ -1,7 +1,7 @@
 """When each event's own label is learned: at once, or after a delay."""
 
 import functools
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -42,6 +42,10 @@ class Course(NamedTuple):
         return Course(events, rows[kept], codes[kept], weights[kept], due[kept])
 
 
+Stage: TypeAlias = tuple[Events, Course]
+"""Consecutive events of a batch, and what is learned while they are predicted."""
+
+
 class Scorable(NamedTuple):
     """Predictions, with the labels that have come for them or `NONE`."""
 
@@ -51,6 +55,9 @@ class Scorable(NamedTuple):
 
 class Immediate:
     """Test, then train. For each batch, a schedule's `plan` is called and then its `settle`."""
+
+    is_unfinished = False
+    """Whether the last step, which had no events, left more to settle."""
 
     def plan(self, arrivals: Arrivals, ending: bool) -> list[Course]:
         """What to learn during this batch, in order."""
@@ -79,14 +86,15 @@ class Delay:
         self._delay, self._cap = settings.delay or Span(0), settings.max_waiting
         self._arrivals, self._predictions = map(Queue, tree or ((), ()))
         self._waiting = len(self._arrivals)
+        self.is_unfinished = False
         self._ripe: list[Ints] = []
         self._over_cap = np.zeros(1, np.int64)
 
     def plan(self, arrivals: Arrivals, ending: bool) -> list[Course]:
         self._arrivals.add(list(arrivals))
         oldest = -self._waiting
-        courses = []
-        while self._arrivals.tables:
+        courses: list[Course] = []
+        while self._arrivals.tables and not (ending and courses):
             held = Arrivals(*self._arrivals.tables[0])
             due = self._due(held, oldest, arrivals)
             ripe = len(held.codes) if ending else len(due)
@@ -98,6 +106,7 @@ class Delay:
             if ripe < len(held.codes):
                 break
         self._waiting = len(arrivals.events) - oldest
+        self.is_unfinished = ending and self._waiting > 0
         self._ripe = [course.codes for course in courses]
         return courses
 
@@ -132,7 +141,7 @@ class Delay:
         return self._arrivals.snapshot(), self._predictions.snapshot()
 
 
-def staged(events: Events, courses: list[Course]) -> list[tuple[Events, Course]]:
+def staged(events: Events, courses: list[Course]) -> list[Stage]:
     """Cut a batch into a stage for each course, so that no event is copied to be learned."""
     none = np.zeros(0, np.int64)
     courses = [course for course in map(Course.teachable, courses) if len(course.rows)]

@@ -63,7 +63,7 @@ def test_reasons_are_those_of_the_moment_of_prediction():
     assert reasons.amounts[-1] == pytest.approx(list(expected.values()))
 
 
-def test_an_alert_rate_holds_while_only_the_rare_class_has_been_seen():
+def test_silence_is_predicted_while_only_the_rare_class_has_been_seen():
     matrix, times = RNG.normal(size=(600, 2)), np.arange(600) * SECOND
     frauds = np.flatnonzero(matrix[:, 0] > 1)
     batch = batch_of(matrix, [None] * 600, ids=range(600), times=times)
@@ -72,7 +72,8 @@ def test_an_alert_rate_holds_while_only_the_rare_class_has_been_seen():
     whole, cut = (
         run(Engine({"m": LogisticRegression()}, settings), batch, n, late) for n in (600, 13)
     )
-    assert 10 <= [label for label, _ in whole["predictions"]["m"][:300]].count("a") <= 16
+    assert set(whole["predictions"]["m"][:300]) == {("b", None)}
+    assert 10 <= [label for label, _ in whole["predictions"]["m"]].count("a") <= 18
     assert whole["summary"]["positive"] == "a"
     assert whole["summary"]["cold_start"] == 301 + np.argmax(matrix[:, 0] <= 1)
     assert "before any had timed out" in whole["summary"]["notes"][0]

@@ -324,3 +324,19 @@ def test_named_values_wait_compactly_and_come_back_whole(settings, monkeypatch):
     ]
     packed = run(engines[0], batch, 250, late, restart=True)
     assert packed["predictions"] == run(engines[1], batch)["predictions"]
+
+
+@pytest.mark.parametrize(
+    "settings", [{"delay": 10**6}, {"late_labels": True, "label_timeout": "1d", "unlabelled": 0}]
+)
+def test_the_end_settles_more_events_than_fit_in_one_step(settings):
+    ids = np.arange(210_000)
+    batch = batch_of(ids[:, None] % 3, (ids % 3 == 0).astype(int).tolist(), ids=ids, times=ids)
+    engine = Engine({"m": LogisticRegression()}, Settings(**settings))
+    for piece in pieces(batch, 70_000):
+        engine.process(piece)
+    if "late_labels" in settings:
+        engine.add_labels(late_labels(ids[::3], [1] * 70_000, ids[::3] + 10**6))
+    assert len(engine.finish().windows) == 210
+    assert [entry["weight"] for entry in engine.summary()["classes"]] == [140_000, 70_000]
+    assert engine.models["m"].counts["learned"] == 210_000

@@ -3,7 +3,7 @@ import pytest
 from engine_streams import batch_of, run
 from river import base, ensemble, linear_model, naive_bayes, preprocessing, tree
 
-from stream_clf import InputError, LogisticRegression
+from stream_clf import InputError, LogisticRegression, UsageError
 from stream_clf.engine import Engine, Settings
 
 RNG = np.random.default_rng(0)
@@ -49,6 +49,20 @@ def test_any_river_classifier_runs_as_it_would_in_a_loop(model, weighted):
     figures = result["summary"]["models"][0]
     assert figures["counts"]["weights_ignored"] == (0 if weighted else (WEIGHTS != 1).sum())
     assert result == run(Engine({"m": model.clone()}), batch, 7)
+
+
+@pytest.mark.parametrize("names", [("no", "yes"), (-1, 1), ("b", "a")])
+def test_a_binary_classifier_takes_any_two_labels(names):
+    def predictions(labels):
+        engine = Engine({"m": linear_model.LogisticRegression()})
+        return run(engine, batch_of(MATRIX, labels), 50, restart=True)["predictions"]["m"]
+
+    sides = (MATRIX[:, 0] > 0).tolist()
+    plain, named = predictions(sides), predictions([names[side] for side in sides])
+    assert named[10:] == [(names[side], pytest.approx(share)) for side, share in plain[10:]]
+    assert {label for label, _ in named} == {None, *names}
+    with pytest.raises(UsageError, match="takes two classes"):
+        predictions([*names, "third"] * 50)
 
 
 def test_a_pickled_model_loads_only_when_allowed():
