@@ -1,6 +1,7 @@
 """Which fields of a record are its label, id, time and weight."""
 
 import dataclasses
+import unicodedata
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Self
@@ -76,7 +77,7 @@ def no_such_field(source: str, name: str, option: str, names: Collection[str]) -
 
 
 def folded(name: str) -> str:
-    return " ".join(name.replace("_", " ").split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", name).replace("_", " ").split()).casefold()
 
 
 def with_parents(names: Iterable[str]) -> dict[str, None]:

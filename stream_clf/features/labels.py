@@ -3,6 +3,7 @@
 import contextlib
 import math
 import re
+import unicodedata
 from collections.abc import Hashable, Iterable, Mapping
 from decimal import Decimal
 
@@ -27,7 +28,7 @@ def canonical(text: str) -> Hashable:
 
     A JSON list, or an object of switches, gives the sorted tuple of the labels that are on.
     """
-    text = text.strip()
+    text = unicodedata.normalize("NFC", text.strip())
     lower = text.lower()
     if not text or lower in MISSING_SPELLINGS:
         return None

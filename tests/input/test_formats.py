@@ -69,7 +69,7 @@ def test_libsvm(read):
 
 
 def test_vowpal_wabbit(read):
-    result = read(SAMPLES["f.vw"] + "t2|n a a\n1 a b\n1:0.5 2:1 | a\n", "data")
+    result = read(SAMPLES["f.vw"] + "t2|n a a:1\n1 a b\n1:0.5 2:1 | a\n", "data")
     assert result.rows == [
         ({"n.a": 1, "n.b": 2, "m.c": 3}, 1),
         ({"x": 0.5, "k": "v"}, -1),
@@ -79,6 +79,13 @@ def test_vowpal_wabbit(read):
     assert places(result) == ["line 4", "line 5"]
     roles = Roles(drop=("n",), categorical=("x",))
     assert read(SAMPLES["f.vw"], "f.vw", roles=roles).events == [{"m.c": 3}, {"x": "0.5", "k": "v"}]
+
+
+def test_bare_words_are_categories_unless_they_are_counted(read, tmp_path):
+    result = read("1 |n a b 7 k=v |m:2 c | w j=5\n", "f.vw")
+    assert result.events == [{"n": ["a", "b"], "n.7": 1, "n.k": "v", "m.c": 2, "": "w", "j=5": 1}]
+    [[record]] = (block.records for block in json_records(tmp_path / "f.vw"))
+    assert read(record, "f.jsonl").rows == result.rows
 
 
 def test_json_as_it_is_saved(read):

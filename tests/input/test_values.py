@@ -125,6 +125,7 @@ def test_labels_and_ids_have_one_spelling():
     expected = [1, 1, 1, True, 0.5, "Spam", None, None, "NA", 2**53 + 1, ()]
     assert [(type(x), x) for x in map(canonical, texts)] == [(type(x), x) for x in expected]
     assert canonical('{"b":true,"a":1,"c":false}') == ("a", "b")
+    assert canonical("e\N{COMBINING ACUTE ACCENT}") == "é"
     ids = canonical_ids(Texts.of(["7", "7.00", "007", "v1.0", "null", "70"]))
     assert ids.to_list() == ["7", "7", "007", "v1.0", "", "70"]
 

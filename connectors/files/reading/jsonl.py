@@ -1,12 +1,13 @@
 """JSON objects: one on each line, in an array, or spread over lines."""
 
+import difflib
 import re
 from collections.abc import Iterator
 
 import numpy as np
 
 from stream_clf.compiled import Bytes, Ints, kernel
-from stream_clf.errors import InputError, suggestion
+from stream_clf.errors import InputError
 from stream_clf.features.json_reader import PROBLEMS, JsonReader
 
 from ...decoding import Parsed, causes_of, json_field_names
@@ -44,8 +45,11 @@ class JsonFile(TextFile):
         others = with_parents(self._names).keys() - set(self.fields.captured())
         for name, option in absent.items():
             # A field may first appear late, so only a likely slip is refused at once.
-            if suggestion(name, others) and not self._occurs(name, head):
+            is_slip = is_all or difflib.get_close_matches(name, others, cutoff=0.8)
+            if is_slip and not self._occurs(name, head):
                 raise no_such_field(self.name, name, option, self._names)
+            if name not in self.fields.captured():
+                self.notes.append(f"its first records have no field {name!r} for {option}")
         self._unseen = {n: option for n, option in absent.items() if n in self.fields.captured()}
         return body_start
 

@@ -54,6 +54,8 @@ class TextFile(FileReader):
         super().__init__(stream, fields, spellings)
         self._head, self._body_start = self._read_head()
         self._digest = xxhash.xxh3_128(self._head[: self._body_start])
+        if not self._head.strip():
+            self.notes.append("it is empty")
         if not _is_utf8(self._head):
             self.notes.append(
                 "it is not UTF-8, so its accented letters show wrongly; save it as UTF-8"
