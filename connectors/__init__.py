@@ -3,7 +3,12 @@
 import importlib
 import sys
 import types
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .kafka.consume import consume as consume
+    from .kafka.publish import publish as publish
+    from .replay import replay as replay
 
 # Each function's module is imported on first use.
 _HOMES = {

@@ -79,19 +79,22 @@ class Replay:
         if self._labels:
             resources.callback(self._labels.source.close)
         self._schedule, self._has_news = Schedule(options.checkpoint_every), False
+        self._position = self._slices.position()
         self._resumed_at = run.engine.events if resumed else None
 
     def play(self, progress: Progress | None) -> Result:
         with StopSignals() as stop:
             for batch, part in self._slices:
+                # Before the step: the same Ctrl-C may have cut a pipe's last record short.
+                self._honour(stop)
                 if part is not None:
                     self._step(batch, part)
                 if progress:
                     progress(self._run.engine.events, self._slices.share_done())
-                if stop.requested:
-                    raise self._stopped(stop.requested)
                 if self._has_news and self._schedule.is_due():
                     self._commit()
+            self._honour(stop)
+            self._position = self._slices.position()
             self._tell_of_resuming()
             # A repeat of this run could as well go on from the checkpoint before.
             if not self._schedule.is_stretched:
@@ -107,7 +110,7 @@ class Replay:
             # For the whole batch, so that the order of rejects does not depend on the slices.
             self._labels.feed(batch)
         self._run.step(part)
-        self._has_news = True
+        self._position, self._has_news = self._slices.position(), True
 
     def _tell_of_resuming(self) -> None:
         """Only once the input has been found unchanged."""
@@ -124,11 +127,13 @@ class Replay:
         with self._schedule.timing():
             if self._checkpoint:
                 labels = self._labels and self._labels.position
-                inputs = {"events": self._slices.position(), "labels": labels}
+                inputs = {"events": self._position, "labels": labels}
                 self._checkpoint.write(self._run.snapshot() | {"inputs": inputs})
                 self._run.publish_files()
 
-    def _stopped(self, signal_number: int) -> Stopped:
+    def _honour(self, stop: StopSignals) -> None:
+        if not stop.requested:
+            return
         if self._has_news:
             self._commit()
         message = f"stopped after {self._run.engine.events:,} events"
@@ -136,7 +141,7 @@ class Replay:
             message += "; the same command resumes"
         elif self._run.options.outputs():
             message += "; no file was changed, and --checkpoint DIR would let a run resume"
-        return Stopped(signal_number, message, self._run.result())
+        raise Stopped(stop.requested, message, self._run.result())
 
 
 def _sliced(

@@ -127,7 +127,7 @@ class Run:
         summary = self.engine.summary()
         seconds = time.perf_counter() - self._start[0]
         rate = (self.engine.events - self._start[1]) / seconds
-        notes = [*self._notes, *summary["notes"], *self._rejects]
+        notes = [*sorted(self._notes), *summary["notes"], *self._rejects]
         if summary["rejected"] > len(self._rejects):
             where = "its output has" if self.options.rejects else "--rejects FILE would keep"
             notes.append(f"{summary['rejected']:,} records were rejected; {where} them all")
