@@ -7,6 +7,7 @@ from .errors import InputError, StreamClfError, UsageError
 from .learners import LEARNERS
 
 if TYPE_CHECKING:
+    from .learners.auto import AutoClassifier as AutoClassifier
     from .learners.kernel_perceptron import KernelPerceptron as KernelPerceptron
     from .learners.kernel_svm import KernelSVM as KernelSVM
     from .learners.linear_discriminant import LinearDiscriminant as LinearDiscriminant

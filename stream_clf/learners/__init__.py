@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 # By the name that `--model` and saved files use: the module and the class.
 LEARNERS = {
+    "auto": ("auto", "AutoClassifier"),
     "perceptron": ("perceptron", "Perceptron"),
     "voted-perceptron": ("voted_perceptron", "VotedPerceptron"),
     "kernel-perceptron": ("kernel_perceptron", "KernelPerceptron"),

@@ -63,7 +63,7 @@ class MarginRule(SupportRule):
 
     def sums_between(self, first: FloatMatrix, second: FloatMatrix) -> FloatMatrix:
         if self.degree:
-            return (first * self.metric.weights) @ second.T
+            return (first * self.metric.current_weights()) @ second.T
         return super().sums_between(first, second)
 
     @compiled
@@ -76,8 +76,8 @@ class MarginRule(SupportRule):
         example, rival = features.example, verdict.best_but(label)
         self.calibration.update(verdict, label, weight)
         doubtful = verdict.probabilities[label] < 1 - _LEAST_DOUBT
-        if doubtful and not self.degree and not self.metric.fixed:
-            self.tune_metric(example, verdict, label, weight)
+        if doubtful and not self.degree and self.metric.takes_chance():
+            self.tune_metric(example, verdict, label, min(weight, 1.0))
         self.age(example, verdict.classes, weight)
         if verdict.scores[label] - verdict.scores[rival] <= self.margin:
             for k in range(verdict.classes):
@@ -182,9 +182,8 @@ class KernelLearner(Learner):
     def gammas(self) -> dict[str, float]:
         """Each feature's weight in the kernel, in the feature's own units."""
         with self._lock:
-            features, metric = self._model.features, self._rule.metric
-            metric.refresh(len(metric.weights))
-            weights = metric.weights * np.square(features.map_of(features.projection.rows)[1])
+            features, scaled = self._model.features, self._rule.metric.current_weights()
+            weights = scaled * np.square(features.map_of(features.projection.rows)[1])
             return {name: float(weights[j]) for name, j in features.named_coordinates().items()}
 
     def _learned(self) -> dict[str, Any]:

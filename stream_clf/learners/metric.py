@@ -1,20 +1,29 @@
 """Learns how much each coordinate counts in a distance, so that no kernel width needs tuning."""
 
+import copy
 import operator
-from typing import Self
+from typing import Self, TypeVar
 
 from ..compiled import FloatMatrix, Floats, State, array, compiled, scratch
+from ..compiled.exponential import exp
 from ..compiled.lanes import WIDTH, lanes, maximum, minimum, spread, sqrt, total
 from ..features.example import COORDINATES, Example
 from .rule import Merging
-from .vectors import fall, weighted_gaps
+from .vectors import weighted_gaps
 
+S = TypeVar("S", bound=State)
+
+_SHARPNESS = 1.5
 _VARIANCE_MEMORY = 2000.0
 _LEAST_VARIANCE = 1e-100
+_RATE, _OVERALL_RATE = 0.4, 0.05
+_MEMORY = 0.9995
+_LARGEST_EXPONENT = 5.0
+_EAGER_STEPS, _LATER_PERIOD = 2048, 3
 
 
 class Metric(State):
-    """A coordinate's weight is `sharpness / total variance * exp(overall + relevance)`.
+    """A coordinate's weight is `exp(overall + relevance)` times a constant over the total variance.
 
     The two exponents follow the gradient of the loss on events not yet learned. That narrows the
     kernel where classes have fine detail, and stops irrelevant features from blurring it.
@@ -22,67 +31,87 @@ class Metric(State):
 
     fixed: float
     """If above 0, the weight of every coordinate."""
-    sharpness: float = 1.5
-    rate: float = 0.3
-    overall_rate: float = 0.04
-    memory: float = 0.9995
-    pooling: float = 0.5
-    reach: float = 5.0
+    most_width: int = 2**30
+    """Coordinates from here on do not count."""
+
     count: float
-    overall: float
-    overall_squares: float
-    mean_squares: float
     means: Floats = array(COORDINATES)
     variances: Floats = array(COORDINATES)
+    chances: int
+    overall: float
     relevances: Floats = array(COORDINATES)
+    # Sums of squared slopes, which damp the steps.
+    overall_squares: float
+    mean_squares: float
     squares: Floats = array(COORDINATES)
+
+    width: int = scratch()
     weights: Floats = scratch(COORDINATES)
     slopes: Floats = scratch(COORDINATES)
 
     @compiled
     def refresh(self, width: int) -> None:
+        width = self.width = min(width, self.most_width)
         variances = spread(0.0)
         for start in range(0, width, WIDTH):
             variances += self.variances[lanes(start)]
         variance = total(variances)
-        unit = self.fixed or self.sharpness / (variance if variance > _LEAST_VARIANCE else 1.0)
+        unit = self.fixed or _SHARPNESS / (variance if variance > _LEAST_VARIANCE else 1.0)
         for start in range(0, width, WIDTH):
-            self.weights[lanes(start)] = unit * fall(-self.overall - self.relevances[lanes(start)])
+            self.weights[lanes(start)] = unit * exp(self.overall + self.relevances[lanes(start)])
+
+    def current_weights(self) -> Floats:
+        """As `refresh` would set them, without disturbing an event that waits for its label."""
+        metric = copy.deepcopy(self)
+        metric.refresh(len(self.weights))
+        return metric.weights
 
     @compiled
     def observe(self, example: Example) -> None:
         self.count = min(self.count + 1, _VARIANCE_MEMORY)
         share = 1 / self.count
-        for start in range(0, example.width, WIDTH):
+        for start in range(0, self.width, WIDTH):
             at = lanes(start)
             gap = example.vector[at] - self.means[at]
             self.means[at] += share * gap
             self.variances[at] = (1 - share) * (self.variances[at] + share * gap * gap)
 
     @compiled
+    def takes_chance(self) -> bool:
+        """Whether to `learn` now. A step costs as much as a prediction, so later few are taken."""
+        self.chances += 1
+        return not self.fixed and (self.chances < _EAGER_STEPS or self.chances % _LATER_PERIOD == 0)
+
+    @compiled
     def learn(self, example: Example, points: FloatMatrix, size: int, pulls: Floats) -> None:
         """Take an adaptive step, given the loss's slope by the distance to each of the points."""
         overall = squares = 0.0
-        for j in range(example.width):
+        for j in range(self.width):
             slope = self.weights[j] * weighted_gaps(points[j], size, example.vector[j], pulls)
             self.slopes[j] = slope
             overall += slope
             squares += slope * slope
-        self.overall_squares = self.memory * self.overall_squares + overall * overall
-        self.mean_squares = self.memory * self.mean_squares + squares / max(example.width, 1)
-        step = self.overall_rate * overall / sqrt(self.overall_squares + 1)
-        self.overall = min(max(self.overall - step, -self.reach), self.reach)
-        shared = self.pooling * self.mean_squares + 1e-2
-        for start in range(0, example.width, WIDTH):
+        self.overall_squares = _MEMORY * self.overall_squares + overall * overall
+        self.mean_squares = _MEMORY * self.mean_squares + squares / max(self.width, 1)
+        exponent = self.overall - _OVERALL_RATE * overall / sqrt(self.overall_squares + 1)
+        self.overall = minimum(maximum(exponent, -_LARGEST_EXPONENT), _LARGEST_EXPONENT)
+        # Without a shared part, a coordinate that hardly matters would move as fast as the rest.
+        shared = 0.3 * self.mean_squares + 0.01
+        for start in range(0, self.width, WIDTH):
             at = lanes(start)
-            self.squares[at] = self.memory * self.squares[at] + self.slopes[at] * self.slopes[at]
-            steps = self.rate * self.slopes[at] / sqrt(self.squares[at] + shared)
-            self.relevances[at] = minimum(
-                maximum(self.relevances[at] - steps, -self.reach), self.reach
-            )
+            self.squares[at] = _MEMORY * self.squares[at] + self.slopes[at] * self.slopes[at]
+            moved = self.relevances[at] - _RATE * self.slopes[at] / sqrt(self.squares[at] + shared)
+            self.relevances[at] = minimum(maximum(moved, -_LARGEST_EXPONENT), _LARGEST_EXPONENT)
 
     def merge(self, merging: Merging[Self]) -> None:
-        for name, field in self.fields.items():
-            if field.shape.saved and name != "fixed":
-                setattr(self, name, merging.mean(operator.attrgetter(name)))
+        fixed = self.fixed
+        average_fields(self, merging)
+        self.fixed, self.most_width = fixed, max(part.most_width for part in merging.parts)
         self.refresh(len(self.weights))
+
+
+def average_fields(state: S, merging: Merging[S]) -> None:
+    """Set each saved number and array to the parts' mean."""
+    for name, field in state.fields.items():
+        if field.shape.saved:
+            setattr(state, name, merging.mean(operator.attrgetter(name)))

@@ -16,15 +16,15 @@ from ..features.example import COORDINATES, Example
 from ..features.featurizer import Featurizer
 from .metric import Metric
 from .rule import CLASSES, Conversion, Merging, Rule, Verdict
-from .vectors import combine, dot, fall, first_least, measure
+from .vectors import combine, convert, dot, fall, first_least, measure
 
 VECTORS = "support vectors"
 
 _TINY = 1e-300
 _PROBES = 64
 _REHEARSALS = 10
-_FIRST_PACE = 1.0
-_NOISE_POWER = 7
+# Shares of sound vectors, between which rehearsal goes from none to full steps.
+_NOISY, _CLEAN = 0.72, 0.95
 
 
 class SupportRule(Rule):
@@ -89,7 +89,7 @@ class SupportRule(Rule):
     @compiled
     def score(self, example: Example, verdict: Verdict) -> None:
         self.metric.refresh(example.width)
-        self.compare(example.vector, example.width)
+        self.compare(example.vector, self.metric.width)
         unit = 1 / self.stiffness()
         for k in range(verdict.classes):
             verdict.scores[k] = unit * dot(self.coefficients[k], self.values, self.size)
@@ -97,7 +97,7 @@ class SupportRule(Rule):
     @compiled
     def tune_metric(self, example: Example, verdict: Verdict, label: int, weight: float) -> None:
         """Step the metric down the log loss of the verdict."""
-        factor = min(weight, 1.0) / self.stiffness()
+        factor = weight / self.stiffness()
         for k in range(verdict.classes):
             self.steps[k] = factor * ((k == label) - verdict.probabilities[k])
         combine(self.coefficients, self.size, self.steps, verdict.classes, self.blend)
@@ -121,7 +121,7 @@ class SupportRule(Rule):
     def add(self, example: Example, classes: int) -> None:
         """Store the example that was just scored."""
         new, mass = self.size, 0.0
-        for j in range(example.width):
+        for j in range(self.metric.width):
             self.points[j, new] = example.vector[j]
         for k in range(classes):
             self.coefficients[k, new] = self.steps[k]
@@ -131,7 +131,7 @@ class SupportRule(Rule):
         self.squared_steps += min(mass, 4.0)
         self.size += 1
         if self.size > self.budget:
-            self.shrink(example.width, classes, new)
+            self.shrink(self.metric.width, classes, new)
 
     @compiled
     def shrink(self, width: int, classes: int, compared: int) -> None:
@@ -154,6 +154,15 @@ class SupportRule(Rule):
             self.coefficients[k, vector] = self.coefficients[k, last]
             self.coefficients[k, last] = 0.0
         self.masses[vector], self.masses[last] = self.masses[last], self.masses[vector]
+        self.after_taking_out(vector, classes)
+
+    @compiled
+    def after_taking_out(self, vector: int, classes: int) -> None:
+        """For a subclass that keeps more about each vector."""
+
+    @compiled
+    def after_absorbing(self, vector: int, classes: int, kept: float, share: float) -> None:
+        """Likewise."""
 
     @compiled
     def make_up_for(self, width: int, classes: int) -> None:
@@ -193,15 +202,20 @@ class SupportRule(Rule):
             self.coefficients[k, vector] = coefficient
             mass += coefficient * coefficient
         self.masses[vector] = mass
+        self.after_absorbing(vector, classes, kept, share)
 
     @compiled
     def explain(self, features: Featurizer, verdict: Verdict, mix: Floats, shares: Floats) -> None:
-        """A feature's part is what the scores would lose without it."""
-        example, unit = features.example, 1 / self.stiffness()
         combine(self.coefficients, self.size, mix, verdict.classes, self.blend)
+        self.explain_blend(features, shares)
+
+    @compiled
+    def explain_blend(self, features: Featurizer, shares: Floats) -> None:
+        """A feature's part is what the score with coefficients `blend` would lose without it."""
+        example, unit = features.example, 1 / self.stiffness()
         for j in range(example.width):
             row, value, lost = self.points[j], example.vector[j], spread(0.0)
-            for start in range(0, self.size if value else 0, WIDTH):
+            for start in range(0, self.size if value and j < self.metric.width else 0, WIDTH):
                 at = lanes(start)
                 change = self.term(row[at], 0.0) - self.term(row[at], value)
                 without = self.kernel_of(self.sums[at] + self.metric.weights[j] * change)
@@ -214,30 +228,27 @@ class SupportRule(Rule):
         return self.points.T[: self.size], self.coefficients.T[: self.size] / self.stiffness()
 
     def sums_between(self, first: FloatMatrix, second: FloatMatrix) -> FloatMatrix:
-        weights = self.metric.weights
+        weights = self.metric.current_weights()
         squares = (first**2 @ weights)[:, None] + second**2 @ weights
         distances: FloatMatrix = np.maximum(squares - 2 * (first * weights) @ second.T, 0)
         return distances
 
     def strengths(self, features: Featurizer, classes: int) -> Floats:
         """How far the scores move apart over one unit of a feature, around some of the vectors."""
-        self.metric.refresh(len(self.points))
-        points, coefficients = self.vectors()
+        (points, coefficients), weights = self.vectors(), self.metric.current_weights()
         probes = points[:: self.size // _PROBES + 1]
         moves = np.zeros(len(self.points) + 1)
         for probe, sums in zip(probes, self.sums_between(probes, points), strict=True):
             terms = [self.term(points, probe + step) for step in (-0.5, 0.0, 0.5)]
             below, above = (
-                self.kernel_of(sums[:, None] + self.metric.weights * (terms[i] - terms[1]))
-                for i in (0, 2)
+                self.kernel_of(sums[:, None] + weights * (terms[i] - terms[1])) for i in (0, 2)
             )
             moves[:-1] += np.ptp(coefficients[:, :classes].T @ (above - below), axis=0)
         strengths: Floats = moves[features.projection.coordinates] / max(len(probes), 1)
         return strengths
 
     def convert(self, conversion: Conversion) -> None:
-        factors, shifts = conversion.coordinate_factors, conversion.coordinate_shifts
-        self.points[:] = (self.points - shifts[:, None]) / factors[:, None]
+        convert(self.points, conversion)
 
     def merge(self, merging: Merging[Self]) -> None:
         """Pool the vectors of the parts' mean, cut them to the budget, then rehearse them."""
@@ -265,12 +276,14 @@ class SupportRule(Rule):
         )
         news = 1 - merging.base.squared_steps / (self.squared_steps + _TINY) if merging.base else 1
         sound = np.flatnonzero(weights > 0)
-        weights *= max(news, 0) * (len(sound) / max(len(weights), 1)) ** _NOISE_POWER
+        cleanness = np.interp(len(sound) / max(len(weights), 1), [_NOISY, _CLEAN], [0, 1])
+        if news <= 0 or cleanness == 0:
+            return
         pupil = self._pupil()
         verdict = Verdict(classes=max(merging.classes, 2))
         verdict.resize(CLASSES, len(self.coefficients))
         shuffle = np.random.default_rng(0).permutation
-        for pace in np.linspace(_FIRST_PACE, 0, _REHEARSALS, endpoint=False):
+        for pace in np.linspace(news * cleanness**2, 0, _REHEARSALS, endpoint=False):
             order = shuffle(sound)
             lessons = points[order], labels[order], pace * weights[order]
             _learn_points(pupil, merging.features, verdict, *lessons)
@@ -279,7 +292,6 @@ class SupportRule(Rule):
 
     def _as_events(self) -> tuple[FloatMatrix, Ints, Floats]:
         points, coefficients = self.vectors()
-        self.metric.refresh(len(self.points))
         scores = self.kernel_of(self.sums_between(points, points)) @ coefficients
         labels = coefficients.argmax(axis=1)
         weights = np.minimum(coefficients.max(axis=1) * self.stiffness(), 1)

@@ -7,6 +7,7 @@ passes run on past `size` to the end of its lane.
 from ..compiled import FloatMatrix, Floats, compiled
 from ..compiled.exponential import exp
 from ..compiled.lanes import WIDTH, Lanes, lanes, minimum, multiply_add, spread, total, where
+from .rule import Conversion
 
 # Beyond this a value is 0, so that products of a few never get denormal, which is slow.
 _FARTHEST = 230.0
@@ -73,3 +74,8 @@ def first_least(values: Floats, size: int) -> int:
                 if values[i] < least:
                     place, least = i, values[i]
     return place
+
+
+def convert(points: FloatMatrix, conversion: Conversion) -> None:
+    points -= conversion.coordinate_shifts[:, None]
+    points /= conversion.coordinate_factors[:, None]
