@@ -130,15 +130,9 @@ class Cluster:
             function, *arguments, pure=False, workers=[worker], allow_other_workers=True
         )
 
-    def submit_lasting(self, number: int, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Start a task that goes on for long. `answer` reads its result."""
-        parcels = packed(arguments, None), packed((), None)
-        if self._workers:
-            # A local worker is restarted under its name, so the task need not crowd another.
-            name = number % self._workers
-            return self.client.submit(call, function, *parcels, None, pure=False, workers=[name])
-        slots = self.slots()
-        return self._submit(slots[number % len(slots)], call, function, *parcels, None)
+    def start(self, worker: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Start one task. `answer` reads the result of the future that this gives."""
+        return self._submit(worker, call, function, packed(arguments, None), packed((), None), None)
 
     def map(
         self,

@@ -30,13 +30,15 @@ def compile_for(models: dict[str, Any]) -> None:
     replay([({"x": float(i), "kind": "a"}, i % 2) for i in range(300)], models)
 
 
-def consume_share(channel: str, topics: Sequence[str], options: ConsumeOptions) -> Ending:
-    """Statuses and log lines go to the Dask topic `channel`; the event of that name stops it."""
+def consume_share(
+    channel: str, stop: str, topics: Sequence[str], options: ConsumeOptions
+) -> Ending:
+    """Statuses and log lines go to the Dask topic `channel`; the Dask event `stop` ends it."""
     import distributed
 
     # The worker's thread is free again, for the shares of a worker that is lost.
     distributed.secede()
-    link = _Link(channel, options.share.number)
+    link = _Link(channel, stop, options.share.number)
     with link.forwarding_log(), tempfile.TemporaryDirectory() as folder:
         # The command writes the real file. Here, saving only keeps events waiting at the end.
         options = dataclasses.replace(options, save=options.save and Path(folder, "model"))
@@ -50,12 +52,12 @@ def consume_share(channel: str, topics: Sequence[str], options: ConsumeOptions) 
 
 
 class _Link(logging.Handler):
-    def __init__(self, channel: str, share: int) -> None:
+    def __init__(self, channel: str, stop: str, share: int) -> None:
         import distributed
 
         super().__init__(logging.INFO)
         self._channel, self._share, self._thread = channel, share, threading.get_ident()
-        self._worker, self._stop = distributed.get_worker(), distributed.Event(channel)
+        self._worker, self._stop = distributed.get_worker(), distributed.Event(stop)
         self._task = self._worker.get_current_task()
 
     def is_set(self) -> bool:

@@ -23,7 +23,6 @@ _LOOPBACK = "127.0.0.1"
 _ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _PRELOADED = ["distributed.worker", "stream_clf.learners.base", f"{__package__}.share"]
 _DASK_SETTINGS = {
-    "distributed.worker.multiprocessing-method": "forkserver",
     "distributed.worker.profile.enabled": False,
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
@@ -67,9 +66,6 @@ def _serve(workers: int, folder: str) -> None:
     to_parent = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     tempfile.tempdir = folder
-    # The workers' imports are paid once, and alongside the scheduler's.
-    multiprocessing.set_forkserver_preload(_PRELOADED)
-    multiprocessing.forkserver.ensure_running()
     threading.Thread(target=_end_with_parent, args=(folder,)).start()
     cluster = _started(workers, folder)
     names = ("tls_ca_file", "tls_client_cert", "tls_client_key")
@@ -78,11 +74,23 @@ def _serve(workers: int, folder: str) -> None:
     threading.Event().wait()
 
 
+def _start_method() -> str:
+    """With a fork server, the workers' imports are paid once and alongside the scheduler's."""
+    multiprocessing.set_forkserver_preload(_PRELOADED)
+    try:
+        multiprocessing.forkserver.ensure_running()
+    except OSError:  # Its socket does not fit in a temporary folder with a long path.
+        return "spawn"
+    return "forkserver"
+
+
 def _started(workers: int, folder: str) -> Any:
+    method = {"distributed.worker.multiprocessing-method": _start_method()}
+
     import dask
     import distributed
 
-    dask.config.set(_DASK_SETTINGS | {"temporary-directory": folder})
+    dask.config.set(_DASK_SETTINGS | method | {"temporary-directory": folder})
     return distributed.LocalCluster(
         n_workers=workers,
         threads_per_worker=1,

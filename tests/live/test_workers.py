@@ -36,6 +36,8 @@ def test_a_killed_worker_loses_and_repeats_nothing(broker, topics, dask_client, 
         kill_a_busy_worker(dask_client, pids)
         feed(topics, topic, events[4000:])
         wait_until(lambda: has_predicted(6000))
+        # The restarted worker gets its share back.
+        eventually(lambda: list(map(len, dask_client.processing().values())) == [1, 1])
         result = finish()
     assert sorted(p["id"] for p in topics.read_json(out)) == sorted(e["id"] for e in events)
     assert (result.events, result.labelled, result.parallel_learners) == (6000, 6000, 2)
