@@ -10,7 +10,7 @@ import sys
 import polars as pl
 from river import linear_model, preprocessing
 
-from stream_clf import LogisticRegression, MultiLabelClassifier
+from stream_clf import AutoClassifier, LogisticRegression
 from stream_clf.batch import Batch, Labels
 from stream_clf.engine import Engine
 from stream_clf.features.events import Events
@@ -27,9 +27,7 @@ def main(path, prefix):
     labels = Labels.of(tuple(sorted(name for name in row if row[name])) for row in rows)
     features = frame.drop(names).cast(pl.Float64)
     peer = preprocessing.StandardScaler() | linear_model.LogisticRegression()
-    engine = Engine(
-        {"default": MultiLabelClassifier(), "logistic": LogisticRegression(), RIVER: peer}
-    )
+    engine = Engine({"auto": AutoClassifier(), "logistic": LogisticRegression(), RIVER: peer})
     engine.process(Batch(Events.dense(features.columns, features.to_numpy(order="c")), labels))
     *ours, theirs = engine.summary()["models"]
     results = Results()

@@ -67,7 +67,10 @@ class RiverModel:
 
     def run(self, events: Events, lessons: Lessons, explain: int = 0) -> Forecast:
         dicts = list(events.to_dicts())
-        taught = lessons.events.take(lessons.rows).to_dicts()
+        if lessons.events is events:
+            taught = [dicts[row].copy() for row in lessons.rows.tolist()]
+        else:
+            taught = list(lessons.events.take(lessons.rows).to_dicts())
         self._renames |= any(label not in (False, True) for label in lessons.labels.values)
         answers: list[Answer] = []
         columns = (lessons.labels.codes, lessons.weights, lessons.due)
