@@ -17,7 +17,11 @@ def payments(count):
 
 
 def test_a_restart_loses_no_waiting_event(tmp_path):
-    live, twin, stream = LiveClassifier(LogisticRegression(), window=20), LogisticRegression(), list(payments(60))
+    live, twin, stream = (
+        LiveClassifier(LogisticRegression(), window=20),
+        LogisticRegression(),
+        list(payments(60)),
+    )
     for number, (x, _) in enumerate(stream):
         prediction = live.predict(x, id=f"p{number}")
         assert prediction.label == twin.predict_one(x)

@@ -65,7 +65,9 @@ def test_the_engine_predicts_as_the_model_does_and_scores_as_scikit_learn():
         assert record["macro_f1"] == pytest.approx(metrics.f1_score(**given, average="macro"))
     exact = metrics.accuracy_score(ON[120:], said[120:], sample_weight=weights[120:])
     assert records[1]["accuracy"] == pytest.approx(exact)
-    last_label = metrics.hamming_loss(ON, np.vstack([ON[:1] & False, ON[:-1]]), sample_weight=weights)
+    last_label = metrics.hamming_loss(
+        ON, np.vstack([ON[:1] & False, ON[:-1]]), sample_weight=weights
+    )
     assert result["summary"]["baselines"][1]["hamming_loss"] == pytest.approx(last_label)
     assert merged_summary([engine, engine])["models"][0]["micro_f1"] == records[2]["micro_f1"]
 
