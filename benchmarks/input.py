@@ -12,7 +12,7 @@ import polars as pl
 
 from .harness import STREAM_CLF, Results, data_folder, run_process
 
-VW = [sys.executable, "-m", "vowpalwabbit", "--quiet", "--loss_function", "logistic", "-b", "22"]
+VW = [sys.executable, "-m", "vowpalwabbit", "--quiet", "--loss_function", "logistic"]
 COUNTS = [f"i{n}" for n in range(13)]
 CATEGORIES = {f"c{n}": int(size) for n, size in enumerate(np.geomspace(4, 1e7, 26))}
 CHUNK = 250_000

@@ -131,6 +131,11 @@ def test_files_may_differ_in_order_and_case(tmp_path):
     assert read_files([first, second]).rows == [({"a": 1, "b": 2}, "x")] * 2
 
 
+def test_separators_are_told_without_a_named_field(read):
+    for text in ("a;b\n1,5;2,5\n1,5;2,5\n", "  a    b\n1.5  2.5\n 1.5 2.5 \n"):
+        assert read(text, needs_label=False).events == [{"a": 1.5, "b": 2.5}] * 2
+
+
 def test_no_header_and_no_label(read):
     assert read("1.5,2,x\n3,4,y\n", label="3").rows[0] == ({"1": 1.5, "2": 2}, "x")
     assert read("a,b\n1,2\n", needs_label=False).rows == [({"a": 1, "b": 2}, None)]

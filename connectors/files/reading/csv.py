@@ -28,7 +28,7 @@ class CsvFile(TextFile):
         lines = head.split(b"\n")[: None if is_all else -1]
         texts = [line.decode(errors="backslashreplace").replace("\r", "") + "\n" for line in lines]
         header = find_header(texts, self.fields.captured())
-        if not is_all and (header is None or not header.body or not self._is_sure(header, head)):
+        if not is_all and (header is None or not header.body or self._may_be_title(header, head)):
             raise HeadTooShort
         if header is None:
             raise InputError(f"{self.name} is empty; it needs a header and rows")
@@ -57,14 +57,10 @@ class CsvFile(TextFile):
             self.notes.append(f"the header is on line {header.row.first_line + 1}")
         return min(sum(map(len, lines[:last_line])) + last_line, len(head))
 
-    def _is_sure(self, header: Header, head: bytes) -> bool:
-        """A pipe may have brought only a title so far."""
-        return (
-            header.is_named
-            or len(header.body) > 8
-            or len(head) > 2**12
-            or not self.fields.needs_label
-        )
+    def _may_be_title(self, header: Header, head: bytes) -> bool:
+        """A pipe may not have brought the real header yet."""
+        is_brief = len(header.body) < 8 and len(head) < 2**12
+        return is_brief and self.fields.needs_label and not header.is_named
 
     def _names(self, header: Header) -> tuple[list[str], bool]:
         """The columns' names, and whether they are numbers, for want of a header."""

@@ -40,12 +40,15 @@ def find_header(lines: list[str], named: Collection[str]) -> Header | None:
     return max(headers, key=_merit, default=None)
 
 
-def _merit(header: Header) -> tuple[bool, bool, bool, float, int]:
+def _merit(header: Header) -> tuple[float, ...]:
     width = len(header.row.cells)
     fitting = sum(_fits(cells, width) for cells in header.body)
     share = round(fitting / len(header.body), 1) if header.body else 1
     is_split = width > 1 and header.separator != " "
-    return header.is_named, is_split, width > 1 and share > 0.5, share, width
+    is_even = width > 1 and share > 0.5
+    is_words = not any(cell.lstrip("-")[:1].isdigit() for cell in header.row.cells)
+    # Where both split evenly, the commas are within numbers.
+    return header.is_named, is_split, is_even, is_words, share, header.separator != ",", width
 
 
 def _fits(cells: list[str], width: int) -> bool:
@@ -68,7 +71,7 @@ def _header(lines: list[str], separator: str, wanted: set[str]) -> Header | None
 
 
 def _rows(lines: list[str], separator: str) -> list[Row]:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     rows, line = [], 0
     for cells in reader:
         cells = [cell.strip() for cell in cells]

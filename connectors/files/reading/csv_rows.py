@@ -47,6 +47,8 @@ class CsvRows(State):
             if self.style.group != _POINT:
                 at, passed = _read_short_numbers(data, at, separator, slots, column, numbers)
                 cell_count, column = passed if passed > column else cell_count, passed
+            while separator == SPACE and at < size and data[at] == SPACE:
+                at += 1
             end = find_either(data, at, separator, NEWLINE)
             is_row_end = end == size or data[np.uint64(end)] == NEWLINE
             stop = end - (is_row_end and at < end and data[np.uint64(end - 1)] == _RETURN)

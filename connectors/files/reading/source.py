@@ -23,7 +23,7 @@ from .streams import STANDARD_INPUT, Location, Stream
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
-_BATCHES_AHEAD = 3
+_BATCHES_AHEAD = 2
 
 
 class _Progress(NamedTuple):

@@ -20,7 +20,7 @@ from .lines import count_newlines
 from .reader import WHOLE, FileReader, Mark, Piece, Span, holds_middle
 from .streams import Stream
 
-BLOCK_BYTES = 2 * 2**20
+BLOCK_BYTES = 4 * 2**20
 HEAD_BYTES = 2**18
 """How a file is written is settled from this much of it, never from a later row."""
 
