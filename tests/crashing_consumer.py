@@ -29,7 +29,7 @@ MERGE_STEPS = {
     "after handing in": "after rounds.Rounds._offer",
     "after adopting": "after rounds.Rounds.exchange",
 }
-RECORDS_PER_SECOND = 2500
+RECORDS_PER_STEP, SECONDS_PER_STEP = 150, 0.03
 
 
 def wrap(owner, name, before=lambda: None, after=lambda: None):
@@ -63,8 +63,8 @@ def main(step, nth, signal_name, *words):
     from stream_clf.connectors.kafka import checkpointed, commits, output, rounds, snapshots, source
 
     read = source.Source.read
-    source.Source.read = lambda self, timeout, _: read(self, timeout, RECORDS_PER_SECOND // 100)
-    wrap(checkpointed.Job, "_run_step", before=lambda: time.sleep(0.01))
+    source.Source.read = lambda self, timeout, _: read(self, timeout, RECORDS_PER_STEP)
+    wrap(checkpointed.Job, "_run_step", before=lambda: time.sleep(SECONDS_PER_STEP))
     left, is_armed = [int(nth)], [step == "while recovering"]
     # Recovery shares some of these calls with a commit.
     wrap(checkpointed.CheckpointedJob, "connect", after=lambda: is_armed.append(True))

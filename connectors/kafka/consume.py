@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from stream_clf.errors import StreamClfError, UsageError
 
 from ..files.output_paths import check_outputs
+from ..models import new_models
 from ..result import Result
 from ..run import log_notes
 from ..stopping import Stopped, StopSignals
@@ -51,6 +52,7 @@ def run_consumer(
     names = tuple(sorted(set(map(topic_name, topics))))
     _check_topics(names, options)
     check_outputs(options)
+    new_models(options.model)  # A mistake there must not wait for Kafka, or unseat a consumer.
     if options.has_cluster():
         from ..cluster.consumers import consume_on_cluster
 

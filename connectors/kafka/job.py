@@ -150,9 +150,9 @@ class Job:
     def finish(self) -> Result:
         source = self._source
         if source.tombstones:
-            self.run.note(f"{source.tombstones:,} records with a null value were skipped")
+            self.run.note(f"records skipped for their null value: {source.tombstones:,}")
         if source.lost:
-            self.run.note(f"{source.lost:,} offsets were deleted before they were read")
+            self.run.note(f"offsets deleted before they were read: {source.lost:,}")
         offsets = {str(partition): at for partition, at in sorted(source.positions.items())}
         figures = {"tombstones": source.tombstones, "lost": source.lost, "offsets": offsets}
         result = self.run.finish(not self.is_finished, **figures, **self._more_figures())

@@ -43,6 +43,11 @@ class Rounds:
     def exchange(self, engine: Engine, generation: int) -> None:
         """The engine must be as it was in the commit `generation`."""
         number, latest = self._latest()
+        if latest["handed_in"].get(self._share, 0) > generation:
+            raise InputError(
+                f"{self._folder} holds later work of share {self._share} than its snapshots do; "
+                "restore its folder, or start all shares afresh"
+            )
         while latest["handed_in"].get(self._share, 0) < generation:
             handed_in = latest["handed_in"] | {self._share: generation}
             merged = self._merged(engine.models, number, latest["models"])

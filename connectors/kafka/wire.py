@@ -25,6 +25,7 @@ _CODEC, _APPEND_TIME, _TRANSACTIONAL, _CONTROL = 0x07, 0x08, 0x10, 0x20
 _DECOMPRESS = (None, codec.gzip_decode, codec.snappy_decode, codec.lz4_decode, codec.zstd_decode)
 _OFFSET, _TIMESTAMP, _KEY_START, _KEY_SIZE, _VALUE_START, _VALUE_SIZE = range(6)
 _MOST_RECORD_OVERHEAD = 23
+_MOST_BYTES = 2**24
 
 
 class _Header(NamedTuple):
@@ -51,7 +52,7 @@ def unpack(
     `aborted` holds the first offset and the producer of each aborted transaction in `log`.
     """
     upcoming, aborting = sorted(aborted, reverse=True), set()
-    bodies, layout, next_offset, epoch = [], list[int](), start, -1
+    bodies, layout, size, next_offset, epoch = [], list[int](), 0, start, -1
     for header, body in _batches(partition, log):
         next_offset, epoch = header.base_offset + header.last_offset_delta + 1, header.leader_epoch
         while upcoming and upcoming[-1][0] < next_offset:
@@ -68,6 +69,8 @@ def unpack(
             own_times = not header.attributes & _APPEND_TIME
             timestamp = header.base_timestamp if own_times else header.max_timestamp
             layout += len(bodies[-1]), header.records, header.base_offset, timestamp, own_times
+            if (size := size + len(bodies[-1])) > _MOST_BYTES:
+                break  # The rest is fetched again.
     data = np.frombuffer(b"".join(bodies), np.uint8)
     batches = np.array(layout, np.int64).reshape(-1, 5)
     table = np.empty((6, batches[:, 1].sum()), np.int64)
@@ -75,8 +78,8 @@ def unpack(
         raise InputError(f"{partition} holds a malformed record after offset {start}")
     table = table[:, np.searchsorted(table[_OFFSET], start) :]
     keys, values = (
-        Texts.gather(data, table[at], table[at] + np.maximum(table[size], 0))
-        for at, size in ((_KEY_START, _KEY_SIZE), (_VALUE_START, _VALUE_SIZE))
+        Texts.gather(data, table[at], table[at] + np.maximum(table[length], 0))
+        for at, length in ((_KEY_START, _KEY_SIZE), (_VALUE_START, _VALUE_SIZE))
     )
     columns = table[_OFFSET], table[_TIMESTAMP], keys, values, table[_VALUE_SIZE] < 0
     return Fetched(partition, *columns, next_offset), epoch

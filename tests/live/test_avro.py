@@ -14,9 +14,9 @@ from confluent_kafka.schema_registry import Schema, SchemaReference, SchemaRegis
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 from replay_helpers import make_events
+from stream_clf.connectors import consume, replay
 from topics import consuming, new_name, read_lines, same_model, wait_until
 
-from stream_clf.connectors import consume, replay
 from stream_clf.errors import InputError
 
 LOGIN = "reader:open-sesame"
@@ -43,7 +43,7 @@ class Registry(BaseHTTPRequestHandler):
 
     def do_GET(self):
         last = self.path.partition("?")[0].rpartition("/")[2]
-        self.answer(int(last))
+        self.answer(int(last) if last.isdigit() else 0)
 
     def answer(self, number):
         status, body = 404, {"error_code": 40403, "message": "Schema not found"}

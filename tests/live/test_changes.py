@@ -4,13 +4,13 @@ import shutil
 
 import pytest
 from replay_helpers import make_events
-from topics import consuming, new_name, wait_until
-
-import stream_clf
 from stream_clf.connectors import consume
 from stream_clf.connectors.kafka.client import Interrupted
 from stream_clf.connectors.kafka.commits import Commits
 from stream_clf.connectors.kafka.snapshots import Snapshots
+from topics import consuming, new_name, wait_until
+
+import stream_clf
 from stream_clf.errors import InputError, StreamClfError, UsageError
 
 
@@ -171,7 +171,7 @@ def test_a_lost_stale_or_damaged_checkpoint_stops_it(job, tmp_path):
     job.add(1)
     job.run()
     for folder in ("empty", "stale"):
-        with pytest.raises(InputError, match="which is not in .*; restore that folder"):
+        with pytest.raises(InputError, match=r"which is not in .*; restore that folder"):
             job.run(checkpoint=tmp_path / folder)
     (state,) = job.folder.glob("*.state")
     assert stream_clf.load(state).counts["learned"] == 6

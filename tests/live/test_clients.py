@@ -5,10 +5,14 @@ import random
 import time
 import uuid
 
+import crc32c
 import kafka as kafka_python
 import pytest
 from broker import PASSWORD, USER, free_port
 from kafka.partitioner.default import murmur2
+from kafka.record import MemoryRecords
+from kafka.record.default_records import DefaultRecordBatchBuilder
+from stream_clf.connectors.kafka import wire
 from stream_clf.connectors.kafka.client import Committed, Interrupted, Transactions, connect
 from stream_clf.connectors.kafka.records import Partition, by_partition
 from stream_clf.connectors.kafka.settings import read_settings
@@ -96,6 +100,60 @@ def test_reads_what_the_broker_stamped_and_compressed(opened, topics):
         topic = topics.create(compression_type=codec, message_timestamp_type="LogAppendTime")
         topics.write(topic, [b"%d" % i * 100 for i in range(500)])
         assert read_all(client, Partition(topic, 0)) == read_plainly(topics, topic)
+
+
+def test_reads_a_fetch_that_inflates_hugely(opened, topics):
+    topic = topics.create()
+    topics.write(topic, [b"%d" % i * 100_000 for i in range(150)], compression_type="zstd")
+    assert read_all(opened(), Partition(topic, 0)) == read_plainly(topics, topic)
+
+
+@pytest.fixture(scope="module")
+def compacted(topics, broker):
+    """A topic in which compaction has left a gap and an empty batch."""
+    topic = topics.create(
+        cleanup_policy="compact", segment_ms=1, delete_retention_ms=0, min_cleanable_dirty_ratio=0
+    )
+    producer = topics.producer(transactional_id=uuid.uuid4().hex)
+    producer.init_transactions(60)
+    producer.begin_transaction()
+    producer.produce(topic, b"replaced", b"key")
+    producer.commit_transaction(60)
+
+    def has_empty_batch():
+        topics.write(topic, [b"kept", b"new"], [uuid.uuid4().bytes, b"key"])
+        with contextlib.suppress(OSError):
+            log = min(broker.folder.glob(f"data/{topic}-0/*.log")).read_bytes()
+            return any(not batch.records_count for batch in MemoryRecords(log))
+
+    wait_until(has_empty_batch)
+    return topic
+
+
+def test_reads_a_compacted_topic(opened, topics, compacted):
+    def kept(records):
+        return [record for record in records if record[-1] == b"kept"]
+
+    records = read_all(opened(), Partition(compacted, 0))
+    assert kept(records) == kept(read_plainly(topics, compacted))
+    assert records[0][-1] == b"kept"
+
+
+def test_an_emptied_marker_is_passed_and_damage_is_not():
+    def batch(offset, attributes, values):
+        builder = DefaultRecordBatchBuilder(2, 0, True, 7, 0, 0, 1000)
+        for delta, value in enumerate(values):
+            builder.append(delta, 1, None, value, [])
+        data = builder.build()
+        data[7], data[22] = offset, data[22] | attributes
+        data[17:21] = crc32c.crc32c(data[21:]).to_bytes(4)
+        return bytes(data)
+
+    log, partition = batch(0, 0x20, []) + batch(1, 0, [b"value"]), Partition("topic", 0)
+    fetched, _ = wire.unpack(partition, log + log[:30], 0, [])
+    assert (split(fetched.values), fetched.next_offset) == ([b"value"], 2)
+    with pytest.raises(StreamClfError, match="damaged at offset 1"):
+        wire.unpack(partition, log.replace(b"value", b"valve"), 0, [])
 
 
 def test_a_plain_consumer_reads_what_was_written(opened, topics, broker):

@@ -19,15 +19,15 @@ import pytest
 from broker import free_port
 from prometheus_client.parser import text_string_to_metric_families
 from replay_helpers import COMMAND, cli, make_events, write_csv
-from test_docs import FENCED
-from topics import consuming, new_name, wait_until
-
 from stream_clf.connectors import publish
 from stream_clf.connectors.cli import live_view
 from stream_clf.connectors.kafka.settings import read_settings
 from stream_clf.connectors.kafka.status import Status
-from stream_clf.errors import InputError, UsageError
 from stream_clf.replay_data import samples
+from test_docs import FENCED
+from topics import consuming, new_name, wait_until
+
+from stream_clf.errors import InputError, UsageError
 
 AWKWARD = 'a"b\\c\n} 1\nforged_metric 2 \x1b[2J[bold]'
 
@@ -124,7 +124,7 @@ def test_metrics_and_health(broker, topics, tmp_path):
         wait_until(lambda: samples_served()["stream_clf_lag", "0", topic] == 0)
         served = samples_served()
         assert served["stream_clf_rejected_total",] == served["stream_clf_tombstones_total",] == 1
-        assert 0.5 < served["stream_clf_window", "accuracy", AWKWARD] <= 1
+        assert 0.5 < served["stream_clf_window", "accuracy", " ".join(AWKWARD.split())] <= 1
         assert all(name.startswith("stream_clf_") for name, *_ in served)
         assert get(port, "/health") == (200, "ok\n")
         with broker.frozen():
