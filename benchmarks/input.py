@@ -94,7 +94,7 @@ def medians(commands, repeats):
 def main(rows):
     clean, dirty, vw = click_files(rows)
     tenth, _, tenth_vw = click_files(rows // 10)
-    prose = text_file(rows // 15)
+    prose = text_file(rows // 10)
     for path in (tenth, tenth_vw):  # these runs also compile
         assert json.loads(run_process(replay(path)).stdout)["events"] == rows // 10
     commands = [replay(clean), [*VW, "-d", vw], replay(vw), replay(dirty), replay(tenth)]
@@ -107,7 +107,7 @@ def main(rows):
     for work, seconds, against, target in (
         (f"Click log, {rows:,} rows, against Vowpal Wabbit", ours, peer, 2),
         ("The same from Vowpal Wabbit's text", own_format, peer, 1),
-        (f"Prose, {rows // 15:,} rows, against river's BagOfWords", on_text, river, 10),
+        (f"Prose, {rows // 10:,} rows, against river's BagOfWords", on_text, river, 10),
         ("One bad row in 1,000, against the clean log", with_bad, ours, 0.5),
     ):
         cells = f"{seconds:.2f} s", f"{against:.2f} s"
