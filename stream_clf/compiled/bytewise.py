@@ -22,6 +22,10 @@ def put_word(data: Bytes, at: int, word: Word) -> None:
     data[at : at + 8] = list(int(word).to_bytes(8, "little"))
 
 
+def prefetch(values: Any, at: int) -> None:
+    """Have the processor start loading `values[at]`, which need not exist."""
+
+
 def zero_bytes_before(word: Word) -> int:
     """How many of the first bytes are zero, up to 8."""
     return 8 - len(int(word).to_bytes(8, "little").lstrip(b"\0"))

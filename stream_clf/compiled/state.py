@@ -65,7 +65,7 @@ class Signature:
 
 
 # Equal signatures are one object, and so are quick to compare.
-_signature_of = functools.cache(Signature)
+_signature_of: Any = functools.cache(Signature)
 
 
 class State:
@@ -165,17 +165,21 @@ class State:
             new[shared] = old[shared]
             setattr(owner, name, new)
 
-    def rearrange(self, axis: Axis, sources: NDArray[np.int64]) -> None:
-        """Put at position `i` of `axis` what stood at `sources[i]`, or the fill for -1."""
+    def rearrange(self, axis: Axis, sources: NDArray[np.int64], size: int = 0) -> None:
+        """Put at position `i` of `axis` what stood at `sources[i]`, or the fill for -1.
+
+        The axis gets the length of `sources`, or `size` if that is more.
+        """
+        gaps = np.flatnonzero(sources < 0)
         for owner, name, field in self.arrays_along(axis):
             values = owner._held[name]
             for dimension in (i for i, a in enumerate(field.shape.axes) if a == axis):
-                old, sizes = values, list(values.shape)
-                sizes[dimension] = len(sources)
+                old, sizes, before = values, list(values.shape), (slice(None),) * dimension
+                sizes[dimension] = max(len(sources), size)
                 values = _filled(sizes, field)
                 if old.size:
-                    old.take(sources, dimension, out=values, mode="wrap")
-                    values[(slice(None),) * dimension + (sources < 0,)] = field.shape.fill
+                    values[(*before, slice(len(sources)))] = old.take(sources, dimension)
+                    values[(*before, gaps)] = field.shape.fill
             setattr(owner, name, values)
 
     def snapshot(self) -> dict[str, Any]:

@@ -21,13 +21,14 @@ class Example(State):
     The first `dense` features are always slots 0 to `dense - 1`, a whole number of lanes, and
     are 0 when absent. The others follow in the order of their keys, so no sum depends on the
     order of an event's fields. A feature that the model does not know has the value 0 and the
-    blank slot, and so has the padding from `size` to a whole number of lanes.
+    blank slot, which is slot `dense`; so has the padding from `size` to a whole number of lanes.
 
     For learners that set `max_width`, `vector` holds the same values by coordinate. It is
     padded with zeros from `width` to a whole number of lanes.
     """
 
     dense: int
+    layout: int  # changes with the choice of dense features
     size: int = scratch()
     slots: Ints = scratch(PRESENT)
     values: Floats = scratch(PRESENT)

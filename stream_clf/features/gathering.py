@@ -6,6 +6,7 @@ import math
 import numpy as np
 
 from ..compiled import Floats, Ints, State, compiled, scratch
+from ..compiled.bytewise import prefetch
 from ..compiled.lanes import WIDTH, lanes, scattered, spread
 from .events import Events
 from .example import PRESENT, Example, is_usable
@@ -22,7 +23,7 @@ class Feed(State):
     events: Events
     # Names the batch's contents, so that an event just predicted is not prepared again to learn.
     ticket: int
-    dense: int = -1
+    layout: int = -1
     dense_columns: Ints
     dense_gaps: Floats  # NaN where no column holds the feature, else 0
     other_columns: Ints
@@ -37,8 +38,8 @@ class Feed(State):
             self.dense_columns, self.dense_gaps = np.empty(dense, np.int64), np.empty(dense)
 
     @compiled
-    def match_columns(self, vocabulary: Vocabulary, dense: int) -> None:
-        self.dense, self.other_count = dense, 0
+    def match_columns(self, vocabulary: Vocabulary, example: Example) -> None:
+        self.layout, self.other_count, dense = example.layout, 0, example.dense
         for slot in range(dense):
             self.dense_columns[slot], self.dense_gaps[slot] = 0, math.nan
         for column in range(len(self.other_columns)):
@@ -51,8 +52,6 @@ class Feed(State):
 
 
 class Gatherer(State):
-    # Stands for every unknown feature, and never learns anything.
-    blank_slot: int
     keys: Ints = scratch(PRESENT)
     sources: Ints = scratch(PRESENT)
     order: Ints = scratch(PRESENT)
@@ -64,10 +63,11 @@ class Gatherer(State):
 
     @compiled
     def gather(self, feed: Feed, row: int, vocabulary: Vocabulary, example: Example) -> None:
-        if feed.dense != example.dense:
-            feed.match_columns(vocabulary, example.dense)
+        if feed.layout != example.layout:
+            feed.match_columns(vocabulary, example)
         numbers = feed.events.matrix[row]
         for start in range(0, example.dense, WIDTH):
+            prefetch(numbers, 2 * len(numbers) + start)
             found = numbers[scattered(feed.dense_columns, start)] if len(numbers) else spread(0.0)
             example.given[lanes(start)] = found + feed.dense_gaps[lanes(start)]
         example.size, example.unknown, example.unusable = example.dense, 0, 0
@@ -79,6 +79,7 @@ class Gatherer(State):
         self, feed: Feed, row: int, vocabulary: Vocabulary, example: Example
     ) -> None:
         events, numbers = feed.events, feed.events.matrix[row]
+        _expect(events, min(row + 1, len(events.starts) - 2), vocabulary)
         count = 0
         for column in feed.other_columns[: feed.other_count]:
             if numbers[column] == numbers[column]:
@@ -107,12 +108,26 @@ class Gatherer(State):
                 size += 1
             else:
                 example.unusable += value == value
-        # A loop of its own lets the processor wait for many cache misses at once.
         for i in range(example.dense, size):
             slot = vocabulary.find(example.keys[i])
-            example.slots[i] = slot if slot >= 0 else self.blank_slot
+            example.slots[i] = slot if slot >= 0 else example.dense
             example.unknown += slot < 0
+            prefetch(vocabulary.uses, example.slots[i])
         example.size = size
+
+
+@compiled
+def _expect(events: Events, row: int, vocabulary: Vocabulary) -> None:
+    """Have an event fetched from memory while the one before it is worked on."""
+    first, end, names = events.starts[row], events.starts[row + 1], events.names
+    for entry in range(first, end):
+        vocabulary.expect(events.keys[entry])
+    for entry in range(first, end, WIDTH):
+        prefetch(events.keys, entry + end - first)
+        prefetch(events.values, entry)
+        prefetch(names.offsets, entry + end - first)
+    for at in range(names.offsets[first], names.offsets[end], 8 * WIDTH):
+        prefetch(names.data, at)
 
 
 @compiled

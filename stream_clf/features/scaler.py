@@ -127,8 +127,13 @@ class Scaler(State):
         self.restarts[row] += 1
 
     @compiled
-    def is_due(self, row: int) -> bool:
-        return self.enabled and bool(self.seen[row] >= block_size(self.count[row]))
+    def learn(self, row: int, value: float, events: int) -> bool:
+        """Take a usable value of one feature by itself. Return whether the map may have changed."""
+        surprised = self.tally(row, value) > 0 and self.take_surprise(row, value)
+        if surprised or (self.enabled and self.seen[row] >= block_size(self.count[row])):
+            self.refresh(row, events)
+            return True
+        return False
 
     @compiled
     def refresh(self, row: int, events: int) -> None:

@@ -54,7 +54,7 @@ def _unite_vocabularies(merged: Featurizer, parts: Sequence[Featurizer]) -> None
     vocabularies = [part.vocabulary for part in parts]
     keys = np.concatenate([v.keys[: v.size] for v in vocabularies])
     worth = np.concatenate([_worth(part) for part in parts])
-    fixed = merged.gatherer.blank_slot + 1
+    fixed = merged.example.dense + 1
     _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
     free = (firsts >= fixed) & (keys[firsts] != 0)
     by_worth = np.argsort(-np.bincount(inverse, worth)[free], kind="stable")
@@ -70,14 +70,14 @@ def _unite_vocabularies(merged: Featurizer, parts: Sequence[Featurizer]) -> None
 
 def _worth(part: Featurizer) -> Floats:
     worth = part.vocabulary.uses[: part.vocabulary.size].copy()
-    worth[: part.gatherer.blank_slot] = worth[part.own_coordinate_slots()] = np.inf
+    worth[: part.example.dense] = worth[part.own_coordinate_slots()] = np.inf
     return worth
 
 
 def _unite_scalers(
     merged: Featurizer, everyone: Sequence[Featurizer], slots: Sequence[Ints], part_count: int
 ) -> None:
-    keys, blank = merged.vocabulary.keys, merged.gatherer.blank_slot
+    keys, blank = merged.vocabulary.keys, merged.example.dense
     numeric = np.flatnonzero(((keys != 0) & (keys & 1 == 0)) | (np.arange(len(keys)) < blank))
     merged.rows[:] = -1
     merged.rows[numeric] = np.where(keys[numeric] != 0, np.arange(len(numeric)), -1)

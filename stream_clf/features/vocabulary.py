@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..compiled import Bytes, Floats, IntMatrix, Ints, State, array, compiled, kernel, scratch
+from ..compiled.bytewise import prefetch
 from .example import SLOTS
 from .keys import shown
 from .texts import Texts, copy_bytes
@@ -28,6 +29,11 @@ class Vocabulary(State):
         return int(self.table[place, 1]) if self.table[place, 0] else -1
 
     @compiled
+    def expect(self, key: int) -> None:
+        """Start fetching what `find` will need for this key."""
+        prefetch(self.table[key >> 2 & len(self.table) - 1], 0)
+
+    @compiled
     def _place(self, key: int) -> int:
         mask = len(self.table) - 1
         place = key >> 2 & mask
@@ -41,16 +47,11 @@ class Vocabulary(State):
         start = names.offsets[index]
         end = min(names.offsets[index + 1], start + LONGEST_NAME)
         self.names_size = copy_bytes(names.data, start, end, self.names, self.names_size)
-        slot = self.add_blank()
-        self.keys[slot] = key
+        slot = self.size
+        self.keys[slot], self.name_ends[slot] = key, self.names_size
+        self.size += 1
         self.enter(slot)
         return slot
-
-    @compiled
-    def add_blank(self) -> int:
-        self.name_ends[self.size] = self.names_size
-        self.size += 1
-        return self.size - 1
 
     @compiled
     def enter(self, slot: int) -> None:
@@ -58,8 +59,12 @@ class Vocabulary(State):
         self.table[place, 0], self.table[place, 1] = self.keys[slot], slot
 
     def rebuild_table(self) -> None:
-        self.table = np.zeros((2 << max(len(self.keys) - 1, 0).bit_length(), 2), np.int64)
-        if self.size:
+        size = 2 << max(len(self.keys) - 1, 0).bit_length()
+        if size == len(self.table):
+            self.table.fill(0)
+        else:
+            self.table = np.zeros((size, 2), np.int64)
+        if self.size > 1:
             _enter_all(self)
 
     def texts(self) -> Texts:
@@ -69,7 +74,9 @@ class Vocabulary(State):
         """Name the slots anew, after they were rearranged."""
         self.size, self.names_size = len(texts), len(texts.data)
         self.name_ends[: self.size] = texts.offsets[1:]
-        self.names = np.append(texts.data, np.zeros(len(texts.data), np.uint8))
+        self.names = np.append(
+            texts.data, np.zeros(max(len(self.names) - self.names_size, 0), np.uint8)
+        )
         self.rebuild_table()
 
     def name(self, slot: int) -> str:
@@ -84,5 +91,6 @@ class Vocabulary(State):
 @kernel
 def _enter_all(vocabulary: Vocabulary) -> None:
     for slot in range(vocabulary.size):
+        vocabulary.expect(vocabulary.keys[min(slot + 16, vocabulary.size - 1)])
         if vocabulary.keys[slot]:
             vocabulary.enter(slot)

@@ -6,6 +6,7 @@ from ..compiled.lanes import WIDTH
 from ..features.example import PRESENT, SLOTS, is_usable
 from ..features.featurizer import Featurizer
 from ..features.gathering import Feed
+from ..features.upkeep import make_room
 from .rule import CLASSES, Rule, Verdict
 
 NEEDS_ROOM = -2
@@ -47,7 +48,7 @@ class Model(State):
         return True
 
     def make_room(self, *feeds: Feed) -> None:
-        self.features.make_room(self)
+        make_room(self, self.features)
         for feed in feeds:
             feed.fit(self.features.example.dense)
 
@@ -120,9 +121,6 @@ def follow(model: Model, plan: Plan) -> int:
             plan.next_arrival, plan.next_lesson, model.prepared = arrival, lesson, 0
             return NEEDS_ROOM
         if learning:
-            if features.vocabulary.size == 0:
-                features.choose_dense_features(feed)
-                continue
             stale |= features.learn(feed)
             if plan.labels[lesson] >= model.classes:
                 model.classes = plan.labels[lesson] + 1
@@ -137,7 +135,6 @@ def follow(model: Model, plan: Plan) -> int:
             model.rule.update(features, verdict, label, model.weigh(label, plan.weights[lesson]))
             if features.events <= OPENING_LESSONS:
                 model.note_opening(label)
-            features.review_density()
             model.prepared = 0
             lesson += 1
         else:

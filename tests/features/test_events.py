@@ -77,8 +77,17 @@ def test_a_mapping_changed_in_place_is_read_again():
 def test_a_wide_first_event_does_not_slow_sparse_ones():
     rows = [({f"w{i}": 1 for i in range(500)}, 0), *(({f"w{i % 2}": 1}, i % 2) for i in range(200))]
     model = learned(LogisticRegression(), rows)
-    assert model._model.features.example.dense == 0
+    assert model._model.features.example.dense == 8
     assert accuracy(model, rows[1:]) == 1
+
+
+def test_numbers_that_the_first_event_lacks_become_dense_and_keep_their_weights():
+    rows = blobs(64, features=12)
+    model = learned(Perceptron(), [({"x3": 1.0}, 0), *rows[1:]])
+    before = model.weights
+    model.learn_one(rows[0][0], model.predict_one(rows[0][0]))
+    assert model._model.features.example.dense == 16
+    assert model.weights[0] == pytest.approx(before[0], rel=0.2)
 
 
 def test_missing_values_do_not_hide_a_small_signal_on_a_large_offset():
