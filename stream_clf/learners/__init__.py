@@ -22,7 +22,7 @@ LEARNERS = {
     "newton": ("newton", "NewtonLogistic"),
     "subspace": ("nearest_subspace", "NearestSubspace"),
 }
-DEFAULT = "logistic"
+DEFAULT = "auto"
 
 
 def learner_class(name: str) -> "type[Learner]":

@@ -9,11 +9,12 @@ from ..compiled import Floats, compiled, scratch
 from ..compiled.lanes import WIDTH
 from ..features.featurizer import Featurizer
 from . import parameters
-from .base import Learner
+from .class_weights import ClassWeighted
 from .logistic import LogisticRule
 from .metric import average_fields
 from .neighbours import NeighbourRule
 from .novelty import Novelty
+from .pooling import teach
 from .rule import CLASSES, Conversion, Merging, Rule, Verdict
 from .soft_kernel import SoftKernelRule
 from .stack import Stack
@@ -28,6 +29,7 @@ _MOST_CLASSES_FOR_TREES = 32
 _COORDINATES_PER_FEATURE, _LEAST_COORDINATES = WIDTH, 64
 _HEAVIEST = 100.0
 _MEMORY = 1000
+_PASSES_AFTER_A_MERGE = 3
 
 
 class AutoRule(Rule):
@@ -150,13 +152,29 @@ class AutoRule(Rule):
         self.kernel.merge(merging.of(lambda rule: rule.kernel))
         self.neighbours.merge(merging.of(lambda rule: rule.neighbours))
         self.trees.merge(merging.of(lambda rule: rule.trees))
+        self._reconcile_trees(merging)
         average_fields(self.stack, merging.of(lambda rule: rule.stack))
+        # The other members gained more from the merge than these two, so trust shifts to them.
+        before = 0.0 if merging.base is None else merging.base.kernel.learned
+        own = (before + merging.shares.max() * (self.kernel.learned - before)) / self.kernel.learned
+        trust, in_all = self.stack.trust, self.stack.trust.sum()
+        trust[[_NEIGHBOURS, _TREES]] *= math.sqrt(own)
+        trust *= in_all / (trust.sum() or 1)
         average_fields(self.novelty, merging.of(lambda rule: rule.novelty))
         self.mean_size = merging.mean(lambda rule: rule.mean_size)
         self.mean_log_weight = merging.mean(lambda rule: rule.mean_log_weight)
 
+    def _reconcile_trees(self, merging: Merging[Self]) -> None:
+        """Trees from different parts do not add up well until they have learned together."""
+        if merging.classes > _MOST_CLASSES_FOR_TREES or not self.suits_neighbours(merging.features):
+            return
+        before = 0 if merging.base is None else merging.base.kernel.lessons
+        latest = (part.neighbours.latest(part.kernel.lessons - before) for part in merging.parts)
+        points, labels, weights = map(np.concatenate, zip(*latest, strict=True))
+        teach(self.trees, merging, (points, labels, weights), np.ones(_PASSES_AFTER_A_MERGE))
 
-class AutoClassifier(Learner):
+
+class AutoClassifier(ClassWeighted):
     """Runs a linear model, a kernel machine, neighbours and trees, and learns whom to trust.
 
     Parameters
@@ -167,6 +185,8 @@ class AutoClassifier(Learner):
     max_width
         The most coordinates that members other than the linear one see. Features beyond three
         quarters of it share the rest.
+    class_weight
+        A weight for each class, or "balanced" to weigh classes inversely to their share so far.
     """
 
     name = "auto"

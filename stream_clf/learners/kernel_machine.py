@@ -5,13 +5,14 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..compiled import FloatMatrix, Floats, compiled, scratch
+from ..compiled import Floats, compiled, scratch
 from ..compiled.lanes import WIDTH, Lanes, lanes, maximum, minimum, spread
 from ..features.featurizer import Featurizer
 from . import parameters
 from .base import Learner
 from .calibration import Calibration
 from .model import Model
+from .pooling import pool
 from .rule import Merging, Verdict
 from .support import VECTORS, SupportRule
 from .vectors import fall, first_least, measure
@@ -60,11 +61,6 @@ class MarginRule(SupportRule):
             row, factor = self.points[j], weights[j] * query[j]
             for start in range(0, self.size if factor else 0, WIDTH):
                 self.sums[lanes(start)] += factor * row[lanes(start)]
-
-    def sums_between(self, first: FloatMatrix, second: FloatMatrix) -> FloatMatrix:
-        if self.degree:
-            return (first * self.metric.current_weights()) @ second.T
-        return super().sums_between(first, second)
 
     @compiled
     def predict(self, features: Featurizer, verdict: Verdict) -> None:
@@ -119,12 +115,7 @@ class MarginRule(SupportRule):
 
     def merge(self, merging: Merging[Self]) -> None:
         self.calibration.merge(merging.of(lambda rule: rule.calibration))
-        super().merge(merging)
-
-    def _pupil(self) -> Self:
-        pupil = super()._pupil()
-        pupil.margin = 1.0
-        return pupil
+        pool(self, merging, margin=1.0)
 
 
 class SupportVector(NamedTuple):

@@ -107,7 +107,6 @@ class Metric(State):
         fixed = self.fixed
         average_fields(self, merging)
         self.fixed, self.most_width = fixed, max(part.most_width for part in merging.parts)
-        self.refresh(len(self.weights))
 
 
 def average_fields(state: S, merging: Merging[S]) -> None:

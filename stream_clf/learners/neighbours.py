@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from ..compiled import FloatMatrix, Floats, array, compiled, scratch
+from ..compiled import FloatMatrix, Floats, Ints, array, compiled, scratch
 from ..compiled.exponential import exp
 from ..compiled.lanes import WIDTH, Lanes, lanes, spread, total, where
 from ..features.example import COORDINATES
@@ -154,6 +154,11 @@ class NeighbourRule(Rule):
         for name in ("points", "ballots", "weights"):
             pooled = np.concatenate([getattr(part, name) for part in merging.parts], axis=-1)
             getattr(self, name)[..., : self.size] = pooled[..., kept]
+
+    def latest(self, count: int) -> tuple[FloatMatrix, Ints, Floats]:
+        """The points, labels and weights of up to this many of the newest events."""
+        kept = self._ages() < count
+        return self.points.T[kept], self.ballots.argmax(axis=0)[kept], self.weights[kept]
 
     def _ages(self) -> Floats:
         places = np.arange(WINDOW)

@@ -6,6 +6,7 @@ from typing import Self
 from ..compiled import FloatMatrix, Floats, array, compiled
 from ..compiled.lanes import WIDTH, lanes
 from ..features.featurizer import Featurizer
+from .pooling import pool
 from .rule import CLASSES, Merging, Verdict
 from .support import VECTORS, SupportRule
 from .thinning import Thinning
@@ -102,4 +103,5 @@ class SoftKernelRule(SupportRule):
 
     def merge(self, merging: Merging[Self]) -> None:
         self.learning_rate = merging.mean(lambda rule: rule.learning_rate)
-        super().merge(merging)
+        self.lessons = merging.total(lambda rule: rule.lessons)
+        pool(self, merging)

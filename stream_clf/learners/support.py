@@ -4,27 +4,23 @@ The budget is kept by merging (Wang, Crammer and Vucetic, "Breaking the curse of
 2012): the weakest vector and the partner that suits it best become one vector between them.
 """
 
-import copy
 import math
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from ..compiled import FloatMatrix, Floats, Ints, array, compiled, kernel, scratch
+from ..compiled import FloatMatrix, Floats, array, compiled, scratch
 from ..compiled.lanes import WIDTH, Lanes, lanes, maximum, minimum, padded, spread, total
 from ..features.example import COORDINATES, Example
 from ..features.featurizer import Featurizer
 from .metric import Metric
-from .rule import CLASSES, Conversion, Merging, Rule, Verdict
+from .rule import CLASSES, Conversion, Rule, Verdict
 from .vectors import combine, convert, dot, fall, first_least, measure
 
 VECTORS = "support vectors"
 
 _TINY = 1e-300
-_PROBES = 64
-_REHEARSALS = 10
-# Shares of sound vectors, between which rehearsal goes from none to full steps.
-_NOISY, _CLEAN = 0.72, 0.95
+_PROBES = 32
 
 
 class SupportRule(Rule):
@@ -227,116 +223,18 @@ class SupportRule(Rule):
         """The vectors as `[vector, coordinate]`, and their `[vector, class]` weights in scores."""
         return self.points.T[: self.size], self.coefficients.T[: self.size] / self.stiffness()
 
-    def sums_between(self, first: FloatMatrix, second: FloatMatrix) -> FloatMatrix:
-        weights = self.metric.current_weights()
-        squares = (first**2 @ weights)[:, None] + second**2 @ weights
-        distances: FloatMatrix = np.maximum(squares - 2 * (first * weights) @ second.T, 0)
-        return distances
-
     def strengths(self, features: Featurizer, classes: int) -> Floats:
         """How far the scores move apart over one unit of a feature, around some of the vectors."""
         (points, coefficients), weights = self.vectors(), self.metric.current_weights()
         probes = points[:: self.size // _PROBES + 1]
         moves = np.zeros(len(self.points) + 1)
-        for probe, sums in zip(probes, self.sums_between(probes, points), strict=True):
-            terms = [self.term(points, probe + step) for step in (-0.5, 0.0, 0.5)]
-            below, above = (
-                self.kernel_of(sums[:, None] + weights * (terms[i] - terms[1])) for i in (0, 2)
-            )
+        for probe in probes:
+            terms = [weights * self.term(points, probe + step) for step in (-0.5, 0.0, 0.5)]
+            others = terms[1].sum(axis=1, keepdims=True) - terms[1]
+            below, above = (self.kernel_of(others + terms[i]) for i in (0, 2))
             moves[:-1] += np.ptp(coefficients[:, :classes].T @ (above - below), axis=0)
         strengths: Floats = moves[features.projection.coordinates] / max(len(probes), 1)
         return strengths
 
     def convert(self, conversion: Conversion) -> None:
         convert(self.points, conversion)
-
-    def merge(self, merging: Merging[Self]) -> None:
-        """Pool the vectors of the parts' mean, cut them to the budget, then rehearse them."""
-        self.metric.merge(merging.of(lambda rule: rule.metric))
-        tally = merging.mean if self.forgetting else merging.total
-        self.learned = tally(lambda rule: rule.learned)
-        self.squared_steps = tally(lambda rule: rule.squared_steps)
-        parts = [part.vectors() for part in merging.parts]
-        factors = merging.shares * self.stiffness()
-        parts = [(points, f * weights) for f, (points, weights) in zip(factors, parts, strict=True)]
-        self._hold(*map(np.concatenate, zip(*parts, strict=True)))
-        if self.size > self.budget:
-            _shrink_to_budget(self, len(self.points), len(self.coefficients))
-            self._project(parts)
-        self._rehearse(merging)
-
-    def _rehearse(self, merging: Merging[Self]) -> None:
-        """Learn the parts' vectors as events, as a cascade of SVMs does.
-
-        A mean has only the detail that each part had data for. Vectors that their own part still
-        gets wrong are noise: they are left out, and the more there are the gentler the rest count.
-        """
-        points, labels, weights = map(
-            np.concatenate, zip(*(part._as_events() for part in merging.parts), strict=True)
-        )
-        news = 1 - merging.base.squared_steps / (self.squared_steps + _TINY) if merging.base else 1
-        sound = np.flatnonzero(weights > 0)
-        cleanness = np.interp(len(sound) / max(len(weights), 1), [_NOISY, _CLEAN], [0, 1])
-        if news <= 0 or cleanness == 0:
-            return
-        pupil = self._pupil()
-        verdict = Verdict(classes=max(merging.classes, 2))
-        verdict.resize(CLASSES, len(self.coefficients))
-        shuffle = np.random.default_rng(0).permutation
-        for pace in np.linspace(news * cleanness**2, 0, _REHEARSALS, endpoint=False):
-            order = shuffle(sound)
-            lessons = points[order], labels[order], pace * weights[order]
-            _learn_points(pupil, merging.features, verdict, *lessons)
-        self._hold(pupil.vectors()[0], pupil.vectors()[1] * self.stiffness())
-        self.metric.overall, self.metric.relevances = pupil.metric.overall, pupil.metric.relevances
-
-    def _as_events(self) -> tuple[FloatMatrix, Ints, Floats]:
-        points, coefficients = self.vectors()
-        scores = self.kernel_of(self.sums_between(points, points)) @ coefficients
-        labels = coefficients.argmax(axis=1)
-        weights = np.minimum(coefficients.max(axis=1) * self.stiffness(), 1)
-        return points, labels, weights * (scores.argmax(axis=1) == labels)
-
-    def _pupil(self) -> Self:
-        """A copy whose steps keep the size of a first one."""
-        pupil = copy.deepcopy(self)
-        pupil.settling = pupil.l2 = pupil.forgetting = 0.0
-        pupil._hold(self.vectors()[0], self.vectors()[1] * pupil.stiffness())
-        return pupil
-
-    def _hold(self, points: FloatMatrix, coefficients: FloatMatrix) -> None:
-        self.size = size = len(points)
-        self.resize(VECTORS, 0)
-        self.resize(VECTORS, padded(max(size, self.budget) + 1))
-        self.points[:, :size], self.coefficients[:, :size] = points.T, coefficients.T
-        self.masses[:size] = (coefficients**2).sum(axis=1)
-
-    def _project(self, parts: list[tuple[FloatMatrix, FloatMatrix]]) -> None:
-        """Correct the coefficients, so that the scores are as near the parts' as they can be."""
-        kept, coefficients = self.points.T[: self.size], self.coefficients.T[: self.size]
-        gram = self.kernel_of(self.sums_between(kept, kept))
-        wanted = sum(self.kernel_of(self.sums_between(kept, p)) @ weights for p, weights in parts)
-        ridge = (1e-2 * gram.diagonal().mean() + _TINY) * np.eye(self.size)
-        self._hold(kept, coefficients + np.linalg.solve(gram + ridge, wanted - gram @ coefficients))
-
-
-@kernel
-def _shrink_to_budget(rule: SupportRule, width: int, classes: int) -> None:
-    while rule.size > rule.budget:
-        rule.shrink(width, classes, -1)
-
-
-@kernel
-def _learn_points(
-    rule: SupportRule,
-    features: Featurizer,
-    verdict: Verdict,
-    points: FloatMatrix,
-    labels: Ints,
-    weights: Floats,
-) -> None:
-    for i in range(len(points)):
-        for j in range(points.shape[1]):
-            features.example.vector[j] = points[i, j]
-        rule.predict(features, verdict)
-        rule.update(features, verdict, labels[i], weights[i])

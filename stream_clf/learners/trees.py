@@ -2,7 +2,7 @@
 
 All trees step down the one log loss, as in gradient boosting. Each leaf tries eight splits at a
 time, drawn from the events that reach it, and takes one whose two sides pull significantly apart.
-When a tree is full it fades out and starts again, which bounds memory and follows drift.
+One full tree at a time fades out and starts again, which bounds memory and follows drift.
 """
 
 import math
@@ -20,10 +20,12 @@ from .thinning import Thinning
 TREES, ROOM = 16, 128
 NODES = TREES * ROOM
 
-_RATE, _MEMORY, _INHERITED = 1.5 / TREES, 0.999, 0.25
-# Score-test statistics: one that makes a split, and one that keeps a trial going.
-_PROOF, _PROMISE = 8.0, 2.0
-_FADING_STEPS = 300
+_RATE, _MEMORY, _INHERITED = 1.8 / TREES, 0.9995, 0.4
+# Score-test statistics: for a tree's first split, for its last, and to keep a trial going.
+_FIRST_PROOF, _LAST_PROOF, _PROMISE = 7.0, 19.0, 1.3
+_DOUBT_PER_REVIEW = 0.7
+# Slowly, so that the other trees can take over what the fading one knew.
+_FADING_STEPS, _FADING_PERIOD = 16_384, 32
 _NUDGE = 1e-6
 _WIDEST = 2**16
 # The rows of `tallies`: the steps on either side of a trial's threshold, and their squares.
@@ -105,7 +107,7 @@ class TreesRule(Rule):
             if self.sizes[tree] + 2 <= ROOM:
                 self._tally(leaf)
                 self.doubts[leaf] += times * doubt
-                if self.doubts[leaf] > 1:
+                if self.doubts[leaf] > _DOUBT_PER_REVIEW:
                     self._review(features, leaf, label)
             elif self.fading_steps == 0:
                 self.fading_tree, self.fading_steps = tree, _FADING_STEPS
@@ -134,7 +136,8 @@ class TreesRule(Rule):
             best = lane if gains[lane] > gains[best] else best
         self.doubts[leaf] = 0.0
         turn = self.turns[leaf] = (self.turns[leaf] + 1) % WIDTH
-        if gains[best] > _PROOF:
+        fullness = self.sizes[leaf // ROOM] / ROOM
+        if gains[best] > _FIRST_PROOF + fullness * (_LAST_PROOF - _FIRST_PROOF):
             self._split(leaf, leaf * WIDTH + best)
         elif gains[turn] < _PROMISE:
             self._propose(features, leaf * WIDTH + turn, label)
@@ -168,10 +171,12 @@ class TreesRule(Rule):
         example, projection = features.example, features.projection
         tree = self._random(TREES)
         node = tree * ROOM + self._random(self.sizes[tree])
-        coordinate = projection.coordinates[example.slots[self._random(max(example.size, 1))]]
+        coordinate = -1
         if self.children[node] and self._random(4):
             coordinate = self.coordinates[node]
-        elif coordinate < 0 or example.size == 0:
+        elif example.size:
+            coordinate = projection.coordinates[example.slots[self._random(example.size)]]
+        if coordinate < 0:
             coordinate = self._random(example.width)
         # Towards the centre, so that a value that recurs is never parted by rounding.
         row = projection.rows[coordinate]
@@ -191,7 +196,9 @@ class TreesRule(Rule):
     @compiled
     def _fade(self, root: int) -> None:
         self.fading_steps -= 1
-        kept = self.fading_steps / (self.fading_steps + 1)
+        if self.fading_steps % _FADING_PERIOD:
+            return
+        kept = self.fading_steps / (self.fading_steps + _FADING_PERIOD)
         for node in range(root, root + ROOM):
             for k in range(self.values.shape[1]):
                 self.values[node, k] *= kept
