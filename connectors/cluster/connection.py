@@ -19,7 +19,7 @@ logger = logging.getLogger("stream_clf")
 
 _PATIENCE_SECONDS = 60
 _CONNECT_SECONDS = 10
-_RESPONSE_SECONDS = 0.25
+_RESPONSE_SECONDS, _LOOKS_PER_ROLL_CALL = 0.25, 40
 
 
 class Cluster:
@@ -57,7 +57,8 @@ class Cluster:
         if isinstance(self._scheduler, distributed.Client):
             self.client = self._scheduler
         else:
-            self._resources.enter_context(_quiet("distributed"))
+            for name in ("distributed", "distributed.client"):
+                self._resources.enter_context(_quiet(name))
             self.client = self._resources.enter_context(contextlib.closing(self._new_client()))
         # The warning is for data that could be read by the workers; ours is made here.
         limit = {"distributed.admin.large-graph-warning-threshold": "1 TB"}
@@ -89,7 +90,8 @@ class Cluster:
     def _check_workers(self) -> None:
         self.slots()
         ours = metadata.version("stream-clf")
-        found = self.client.run(metadata.version, "stream-clf", on_error="return")
+        with worded_failures():
+            found = self.client.run(metadata.version, "stream-clf", on_error="return")
         for worker, theirs in found.items():
             if theirs != ours:
                 has = f"stream-clf {theirs}" if isinstance(theirs, str) else "no stream-clf"
@@ -158,25 +160,24 @@ class Cluster:
                 )
                 for n, own in tasks.items()
             }
-            results = {n: answer(_result(task, on_idle)) for n, task in running.items()}
+            results = {n: answer(self._result(task, on_idle)) for n, task in running.items()}
         for path in folder.iterdir() if folder else ():
             path.unlink()
         return results
 
-    def tell_workers(self, function: Callable[..., Any], *arguments: Any) -> None:
-        """Call a function on every worker that can still be reached."""
-        with contextlib.suppress(StreamClfError), worded_failures():
-            self.client.run(function, *arguments, on_error="ignore")
-
-
-def _result(task: Any, on_idle: Callable[[], None]) -> Any:
-    while True:
-        try:
-            return task.result(_RESPONSE_SECONDS)
-        except TimeoutError:
-            if task.status == "error":
-                raise task.exception() from None
+    def _result(self, task: Any, on_idle: Callable[[], None]) -> Any:
+        for look in itertools.count(1):
+            with contextlib.suppress(TimeoutError):
+                return task.result(_RESPONSE_SECONDS)
             on_idle()
+            if not look % _LOOKS_PER_ROLL_CALL:
+                self.slots()
+
+    def tell_workers(self, function: Callable[..., Any], *arguments: Any) -> None:
+        """Call a function on every worker that will outlast this command, if it can be reached."""
+        if not self._local and self.client.status == "running":
+            with contextlib.suppress(StreamClfError), worded_failures():
+                self.client.run(function, *arguments, on_error="ignore")
 
 
 @contextlib.contextmanager
@@ -185,7 +186,6 @@ def worded_failures() -> Iterator[None]:
 
     from distributed import KilledWorker
     from distributed.client import ClosedClientError
-    from distributed.comm import CommClosedError
 
     try:
         yield
@@ -194,7 +194,7 @@ def worded_failures() -> Iterator[None]:
             f"{error.allowed_failures + 1} workers died on the same task, the last at "
             f"{error.last_worker.address}; they may be short of memory"
         ) from None
-    except (CancelledError, ClosedClientError, CommClosedError):
+    except (CancelledError, ClosedClientError, OSError):
         raise StreamClfError("the scheduler went away, or cancelled the work") from None
 
 

@@ -45,6 +45,8 @@ def call(function: Callable[..., Any], own: Parcel, common: Parcel, folder: Path
     except StreamClfError as error:
         # Were it raised, Dask would log the task's arguments, and they may hold passwords.
         return packed(error, None)
+    except OSError as error:
+        return packed(StreamClfError(f"on a worker: {error}"), None)
 
 
 def answer(parcel: Parcel) -> Any:

@@ -49,22 +49,28 @@ class Supervisor:
         logger.info("running %s consumers on %s", self._count, self._cluster.size())
         for number in range(self._count):
             self._start(number, slots[number % len(slots)])
-        while self._tasks:
-            time.sleep(_SECONDS_PER_LOOK)
-            is_stopping = bool(self._failures) or is_told_to_stop()
-            for number, task in list(self._tasks.items()):
-                if task.future.done():
-                    self._collect(number, is_stopping)
-                elif is_stopping:
-                    task.stop.set()
-            if not is_stopping:
-                self._spread()
-            if watch:
-                watch(self.status())
+        try:
+            while self._tasks:
+                time.sleep(_SECONDS_PER_LOOK)
+                self._look(is_stopping=bool(self._failures) or is_told_to_stop())
+                if watch:
+                    watch(self.status())
+        finally:
+            for task in self._tasks.values():
+                task.future.release()
         client.unsubscribe_topic(self._channel)
         if self._failures:
             raise self._failures[0]
         return [self._endings[number] for number in range(self._count)]
+
+    def _look(self, is_stopping: bool) -> None:
+        for number, task in list(self._tasks.items()):
+            if task.future.done():
+                self._collect(number, is_stopping)
+            elif is_stopping:
+                task.stop.set()
+        if not is_stopping:
+            self._spread()
 
     def _start(self, number: int, worker: str) -> None:
         from distributed import Event

@@ -1,3 +1,4 @@
+import contextlib
 import os
 import signal
 import socket
@@ -11,10 +12,12 @@ import pytest
 from clusters import eventually, guarded, kill_a_busy_worker
 from replay_helpers import COMMAND, cli, make_events, untimed, write_csv
 from stream_clf.connectors.cluster import connection
+from stream_clf.connectors.cluster.local import LocalCluster
 from stream_clf.connectors.options import ReplayOptions
 from stream_clf.connectors.replay import run_replay
 
 from stream_clf import saved
+from stream_clf.errors import StreamClfError
 
 JOBS = {
     "sweep": {"model": "logistic:l2=0/0.01/0.1"},
@@ -123,3 +126,39 @@ def test_without_dask_a_grid_runs_and_workers_name_the_extra(log, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     assert cli("replay", log, "--model", "logistic:l2=0/1").status == 0
     assert "pip install 'stream-clf[dask]'" in cli("replay", log, "--workers", 2).err
+
+
+def test_only_the_holder_of_its_key_can_use_a_cluster_with_tls(log, monkeypatch):
+    with contextlib.closing(LocalCluster(1)) as cluster:
+        address, credentials = cluster.contact()
+        with monkeypatch.context() as patch:
+            patch.setattr(connection, "_CONNECT_SECONDS", 0.5)
+            for spelling in (address, address.replace("tls:", "tcp:")):
+                ran = cli("replay", log, "--scheduler", spelling)
+                assert (ran.status in (1, 2), ran.err.count("\n"), "TLS" in ran.err) == (
+                    True,
+                    1,
+                    True,
+                )
+        for name, key in {
+            "CA_FILE": "ca_file",
+            "CLIENT__CERT": "client_cert",
+            "CLIENT__KEY": "client_key",
+        }.items():
+            Path(key).write_text(credentials[f"tls_{key}"])
+            monkeypatch.setenv(f"DASK_DISTRIBUTED__COMM__TLS__{name}", key)
+        command = [*COMMAND, "replay", log, "--model", "logistic", "--scheduler", address]
+        assert b"9,000 events" in subprocess.check_output(command)
+
+
+def test_the_loss_of_the_scheduler_is_an_error(log, monkeypatch):
+    monkeypatch.setattr(connection, "_CONNECT_SECONDS", 3)
+    before = set(psutil.Process().children())
+
+    def kill_scheduler(*_):
+        for process in set(psutil.Process().children()) - before:
+            os.killpg(process.pid, signal.SIGTERM)
+
+    with pytest.raises(StreamClfError, match="the scheduler went away"):
+        replayed(kill_scheduler, **JOBS["split"], workers=1)
+    assert not Path("p.csv").exists()
