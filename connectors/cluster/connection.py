@@ -4,22 +4,31 @@ import contextlib
 import importlib.util
 import itertools
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from stream_clf.errors import StreamClfError, UsageError
 
 from .local import LocalCluster
 from .options import ClusterOptions
-from .parcels import answer, call, packed
+from .parcels import Parcel, answer, call, packed
 
 logger = logging.getLogger("stream_clf")
 
 _PATIENCE_SECONDS = 60
 _CONNECT_SECONDS = 10
-_RESPONSE_SECONDS, _LOOKS_PER_ROLL_CALL = 0.25, 40
+_RESPONSE_SECONDS = 0.5
+
+MOST_TRIES = 4
+KEEPS_DYING = "the workers keep dying on the same task; they may be short of memory"
+
+
+class Task(NamedTuple):
+    future: Any
+    worker: str
+    """The one that it was meant for."""
 
 
 class Cluster:
@@ -126,15 +135,25 @@ class Cluster:
                 f"the scheduler has had no worker for {_PATIENCE_SECONDS} s; start some"
             ) from None
 
-    def _submit(self, worker: str, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Start a task on that worker. If it is gone or goes, Dask runs the task on another."""
-        return self.client.submit(
-            function, *arguments, pure=False, workers=[worker], allow_other_workers=True
-        )
+    def _submit(self, worker: str, function: Callable[..., Any], *arguments: Any) -> Task:
+        """If that worker is gone or goes, Dask runs the task on another."""
+        place = {"workers": [worker], "allow_other_workers": True}
+        return Task(self.client.submit(function, *arguments, pure=False, **place), worker)
 
-    def start(self, worker: str, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Start one task. `answer` reads the result of the future that this gives."""
+    def start(self, worker: str, function: Callable[..., Any], *arguments: Any) -> Task:
+        """Start one task. `answer` reads its future's result."""
         return self._submit(worker, call, function, packed(arguments, None), packed((), None), None)
+
+    def stranded(self, tasks: Iterable[Task]) -> list[Task]:
+        """Those that must be started again.
+
+        If all workers are lost at once, Dask keeps a task for the very worker that it was meant
+        for, although others may take it.
+        """
+        present = set(self.slots())
+        orphans = [task for task in tasks if task.worker not in present]
+        running = set(itertools.chain(*self.client.processing().values())) if orphans else set()
+        return [t for t in orphans if t.future.key not in running and not t.future.done()]
 
     def map(
         self,
@@ -149,29 +168,48 @@ class Cluster:
         then, and may raise to give up.
         """
         folder = self._local.parcels if self._local else None
+        shared, parcels = packed(common, folder), {n: packed(tasks[n], folder) for n in tasks}
         with worded_failures():
-            slots, shared = self.slots(), packed(common, folder)
-            if isinstance(shared, bytes):
-                # Sent once, and as a task: what is scattered would be lost with its worker.
-                shared = self._submit(slots[0], bytes, shared)
-            running = {
-                n: self._submit(
-                    slots[n % len(slots)], call, function, packed(own, folder), shared, folder
-                )
-                for n, own in tasks.items()
-            }
-            results = {n: answer(self._result(task, on_idle)) for n, task in running.items()}
+            for _ in range(MOST_TRIES):
+                running = self._submit_all(function, parcels, shared, folder)
+                if (results := self._wait(running, on_idle)) is not None:
+                    break
+            else:
+                raise StreamClfError(KEEPS_DYING)
         for path in folder.iterdir() if folder else ():
             path.unlink()
         return results
 
-    def _result(self, task: Any, on_idle: Callable[[], None]) -> Any:
-        for look in itertools.count(1):
-            with contextlib.suppress(TimeoutError):
-                return task.result(_RESPONSE_SECONDS)
-            on_idle()
-            if not look % _LOOKS_PER_ROLL_CALL:
-                self.slots()
+    def _submit_all(
+        self,
+        function: Callable[..., Any],
+        parcels: Mapping[int, Parcel],
+        shared: Any,
+        folder: Path | None,
+    ) -> dict[int, Task]:
+        slots = self.slots()
+        if isinstance(shared, bytes):
+            # Sent once, and as a task: what is scattered would be lost with its worker.
+            shared = self.client.submit(bytes, shared, pure=False)
+        return {
+            number: self._submit(slots[number % len(slots)], call, function, own, shared, folder)
+            for number, own in parcels.items()
+        }
+
+    def _wait(
+        self, tasks: Mapping[int, Task], on_idle: Callable[[], None]
+    ) -> dict[int, Any] | None:
+        """The results, or None if the tasks must be started again."""
+        results: dict[int, Any] = {}
+        for number, task in tasks.items():
+            while number not in results:
+                try:
+                    results[number] = answer(task.future.result(_RESPONSE_SECONDS))
+                except TimeoutError:
+                    on_idle()
+                    if self.stranded([task]):
+                        return None
+        return results
 
     def tell_workers(self, function: Callable[..., Any], *arguments: Any) -> None:
         """Call a function on every worker that will outlast this command, if it can be reached."""
@@ -189,11 +227,8 @@ def worded_failures() -> Iterator[None]:
 
     try:
         yield
-    except KilledWorker as error:
-        raise StreamClfError(
-            f"{error.allowed_failures + 1} workers died on the same task, the last at "
-            f"{error.last_worker.address}; they may be short of memory"
-        ) from None
+    except KilledWorker:
+        raise StreamClfError(KEEPS_DYING) from None
     except (CancelledError, ClosedClientError, OSError):
         raise StreamClfError("the scheduler went away, or cancelled the work") from None
 

@@ -13,7 +13,7 @@ from stream_clf.errors import StreamClfError
 from ..kafka.options import ConsumeOptions, Share
 from ..kafka.status import Status
 from ..run import logger
-from .connection import Cluster
+from .connection import KEEPS_DYING, MOST_TRIES, Cluster, Task
 from .consumer_task import Ending, consume_share
 from .parcels import answer, unpacked
 
@@ -23,10 +23,12 @@ _ONLY_HERE = ("workers", "scheduler", "shares", "monitor", "report")
 
 
 @dataclasses.dataclass
-class _Task:
+class _Consumer:
     future: Any
+    worker: str
     stop: Any
     commits_at_start: int
+    tries: int
     is_moving: bool = False
 
 
@@ -36,7 +38,7 @@ class Supervisor:
         self._count = options.shares or cluster.slot_count()
         self._channel = f"stream-clf-{os.urandom(8).hex()}"
         self._statuses = [Status()] * self._count
-        self._tasks: dict[int, _Task] = {}
+        self._tasks: dict[int, _Consumer] = {}
         self._endings: dict[int, Ending] = {}
         self._failures: list[Exception] = []
 
@@ -64,15 +66,18 @@ class Supervisor:
         return [self._endings[number] for number in range(self._count)]
 
     def _look(self, is_stopping: bool) -> None:
+        stranded = self._cluster.stranded(Task(t.future, t.worker) for t in self._tasks.values())
         for number, task in list(self._tasks.items()):
             if task.future.done():
                 self._collect(number, is_stopping)
+            elif (task.future, task.worker) in stranded:
+                self._restart_lost(number, self._tasks.pop(number))
             elif is_stopping:
                 task.stop.set()
         if not is_stopping:
             self._spread()
 
-    def _start(self, number: int, worker: str) -> None:
+    def _start(self, number: int, worker: str, tries: int = 1) -> None:
         from distributed import Event
 
         paths = {name: at for name, at in vars(self._options).items() if isinstance(at, Path)}
@@ -81,8 +86,8 @@ class Supervisor:
         options = dataclasses.replace(self._options, share=Share(number, self._count), **changes)
         stop = Event(f"{self._channel}-{number}", self._cluster.client)
         arguments = self._channel, stop.name, self._topics, options
-        future = self._cluster.start(worker, consume_share, *arguments)
-        self._tasks[number] = _Task(future, stop, self._statuses[number].commits)
+        task = self._cluster.start(worker, consume_share, *arguments)
+        self._tasks[number] = _Consumer(*task, stop, self._statuses[number].commits, tries)
 
     def _collect(self, number: int, is_stopping: bool) -> None:
         from distributed import KilledWorker
@@ -91,14 +96,25 @@ class Supervisor:
         task.stop.clear()
         try:
             self._endings[number] = answer(task.future.result())
-            goes_on = task.is_moving and not is_stopping
-        except (StreamClfError, KilledWorker) as error:
-            # Dask gives up on a task after a few lost workers, however long each had lasted.
-            has_worked = self._statuses[number].commits > task.commits_at_start
-            if not (goes_on := has_worked and not isinstance(error, StreamClfError)):
-                self._failures.append(error)
-        if goes_on:
-            self._start(number, (self._placement()[0] or self._cluster.slots())[0])
+        except KilledWorker:
+            self._restart_lost(number, task)
+        except StreamClfError as error:
+            self._failures.append(error)
+        else:
+            if task.is_moving and not is_stopping:
+                self._start(number, self._best_worker())
+
+    def _restart_lost(self, number: int, task: _Consumer) -> None:
+        """Dask gives up after a few lost workers, however long each lasted; we only if none did."""
+        task.future.release()
+        has_worked = self._statuses[number].commits > task.commits_at_start
+        if (tries := 1 if has_worked else task.tries + 1) > MOST_TRIES:
+            self._failures.append(StreamClfError(KEEPS_DYING))
+        else:
+            self._start(number, self._best_worker(), tries)
+
+    def _best_worker(self) -> str:
+        return (self._placement()[0] or self._cluster.slots())[0]
 
     def _spread(self) -> None:
         """A lost worker's share crowds another, until a worker is free for it."""
@@ -108,7 +124,7 @@ class Supervisor:
                 crowded[0].is_moving = True
                 crowded[0].stop.set()
 
-    def _placement(self) -> tuple[list[str], list[_Task]]:
+    def _placement(self) -> tuple[list[str], list[_Consumer]]:
         """The workers with room for a share, and the tasks that have no thread to themselves."""
         client, free, crowded = self._cluster.client, [], []
         threads, by_key = client.nthreads(), {t.future.key: t for t in self._tasks.values()}

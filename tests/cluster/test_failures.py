@@ -57,6 +57,24 @@ def test_a_killed_worker_loses_and_repeats_nothing(log, dask_client, job):
     assert set(dask_client.run(os.getpid).values()) != set(pids.values())
 
 
+def test_the_work_goes_on_after_all_workers_were_lost_at_once(log, dask_client, monkeypatch):
+    options = JOBS["split"] | {"scheduler": dask_client}
+    expected, wait = replayed(**options), connection.Cluster._wait
+    pids = list(dask_client.run(os.getpid).values())
+
+    def progress(*_):
+        for pid in pids:
+            os.kill(pid, signal.SIGSTOP)
+        monkeypatch.setattr(connection.Cluster, "_wait", kill_and_wait)
+
+    def kill_and_wait(*arguments):
+        while pids:
+            os.kill(pids.pop(), signal.SIGKILL)
+        return wait(*arguments)
+
+    assert replayed(progress, **options) == expected
+
+
 @pytest.mark.parametrize("job", JOBS)
 def test_a_command_that_fails_midway_resumes(log, scheduler, job):
     options = JOBS[job] | {"scheduler": scheduler}

@@ -62,7 +62,8 @@ def test_local_workers_are_restarted_and_stop_on_a_signal(broker, topics, tmp_pa
                 p for p in family if any(s.raddr[1:] == (port,) for s in p.net_connections())
             ]
             assert len(consumers) == 2
-            os.kill(consumers[0].pid, signal.SIGKILL)
+            for consumer in consumers:
+                os.kill(consumer.pid, signal.SIGKILL)
             feed(topics, topic, events[1000:])
             wait_until(lambda: len(topics.read(out)) >= 2000)
             process.terminate()
