@@ -220,10 +220,14 @@ def memory(address, results):
         results.add(work, f"{last:.0f} MB", "", last / early, at_most=1.15)
 
         limit_output(address, 1000)
-        with running(address, topic, client, "--predictions-topic", new_topic(address)) as process:
+        output = new_topic(address)
+        with running(address, topic, client, "--predictions-topic", output) as process:
             time.sleep(BLOCKED_SECONDS)
             blocked = megabytes(process)
         limit_output(address, None)
+        with kafka.KafkaConsumer(bootstrap_servers=address) as consumer:
+            (written,) = consumer.end_offsets([kafka.TopicPartition(output, 0)]).values()
+        assert 0 < written < BLOCK, f"the output was not blocked: it has {written} records"
         work = f"peak memory with the output blocked, over that when it flows, {client}"
         results.add(work, f"{blocked:.0f} MB", "", blocked / last, at_most=1.15)
 

@@ -36,7 +36,7 @@ _JARS = [
     ("org.apache.logging.log4j", "log4j-core", LOG4J),
     ("org.apache.logging.log4j", "log4j-slf4j-impl", LOG4J),
 ]
-_STORE_PASSWORD = "throwaway"
+STORE_PASSWORD = "throwaway"
 
 
 def missing_tools():
@@ -66,19 +66,22 @@ def free_port():
 
 
 class Broker:
-    """`address` is plain. With `secure`, `secure_address` wants TLS and a SASL login."""
+    """`address` is plain. With `secure`, `secure_address` wants TLS and a SASL login, and
+    `mutual_address` wants clients to show the broker's own certificate, whose key is in `keys`.
+    """
 
     def __init__(self, port=None, secure=False, quick_start=True):
         self.port = port or free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.secure_address = f"127.0.0.1:{free_port()}" if secure else None
+        self.mutual_address = f"127.0.0.1:{free_port()}" if secure else None
         self.quick_start = quick_start
         self.process = None
 
     def __enter__(self):
         with contextlib.ExitStack() as undo:
             self.folder = Path(undo.enter_context(tempfile.TemporaryDirectory(prefix="kafka-")))
-            self.certificate = self.folder / "certificate.pem"
+            self.certificate, self.keys = self.folder / "certificate.pem", self.folder / "keys.p12"
             undo.callback(self.kill)
             self._format()
             self.start()
@@ -140,7 +143,7 @@ class Broker:
         controller = f"127.0.0.1:{free_port()}"
         listeners = f"PLAINTEXT://{self.address},CONTROLLER://{controller}"
         if self.secure_address:
-            listeners += f",SASL_SSL://{self.secure_address}"
+            listeners += f",SASL_SSL://{self.secure_address},SSL://{self.mutual_address}"
         return {
             "process.roles": "broker,controller",
             "node.id": 1,
@@ -150,7 +153,7 @@ class Broker:
             "controller.listener.names": "CONTROLLER",
             "inter.broker.listener.name": "PLAINTEXT",
             "listener.security.protocol.map": (
-                "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL"
+                "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,SSL:SSL"
             ),
             "log.dirs": self.folder / "data",
             "offsets.topic.replication.factor": 1,
@@ -171,8 +174,8 @@ class Broker:
         }
 
     def _security(self):
-        store = self.folder / "keys.p12"
-        keytool = ["keytool", "-keystore", store, "-storepass", _STORE_PASSWORD, "-alias", "broker"]
+        store = self.keys
+        keytool = ["keytool", "-keystore", store, "-storepass", STORE_PASSWORD, "-alias", "broker"]
         name = ["-dname", "CN=broker", "-ext", "SAN=ip:127.0.0.1"]
         _run([*keytool, "-genkeypair", "-keyalg", "EC", *name])
         _run([*keytool, "-exportcert", "-rfc", "-file", self.certificate])
@@ -180,7 +183,10 @@ class Broker:
         return {
             "ssl.keystore.location": store,
             "ssl.keystore.type": "PKCS12",
-            "ssl.keystore.password": _STORE_PASSWORD,
+            "ssl.keystore.password": STORE_PASSWORD,
+            "listener.name.ssl.ssl.client.auth": "required",
+            "listener.name.ssl.ssl.truststore.type": "PEM",
+            "listener.name.ssl.ssl.truststore.location": self.certificate,
             "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
             "listener.name.sasl_ssl.plain.sasl.jaas.config": (
                 f'{module}.plain.PlainLoginModule required user_{USER}="{PASSWORD}";'

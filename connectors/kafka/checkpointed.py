@@ -64,11 +64,12 @@ class CheckpointedJob(Job):
             self._commit()
 
     def _prepare(self, client: Client, topics: Mapping[str, Topic]) -> None:
-        if not self.has_connected:
+        if not self._is_prepared:
             if self.options.record_files():
                 # Kafka can fence a paused process out of topics, but nothing can out of files.
                 self._lifetime.enter_context(locked(self._folder))
             self._commits.claim()
+            self._is_prepared = True
         self._commits.require_claim()
         self._open_output(client, self._transactions(), self._connection)
         state, offsets = self._commits.recover(client, self._inputs.own_partitions(topics))

@@ -14,7 +14,7 @@ from ..result import Result
 from ..run import log_notes
 from ..stopping import Stopped, StopSignals
 from .checkpointed import CheckpointedJob
-from .client import Interrupted
+from .client import Interrupted, Unreachable
 from .job import Job
 from .options import ConsumeOptions, topic_name
 from .status import Status
@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 _SECONDS_PER_REPORT = 0.25
 _LONGEST_PAUSE = 5.0
+_FALSE_STARTS = 2
 
 
 class Flag(Protocol):
@@ -90,7 +91,7 @@ class _Consumer:
         self.status = Status()
 
     def run(self, job: Job) -> Result:
-        self._job, pause = job, 0.0
+        self._job, self._pause, self._false_starts = job, 0.0, 0
         while True:
             try:
                 job.connect()
@@ -98,16 +99,13 @@ class _Consumer:
                 return self._ended()
             except (StreamClfError, OSError) as error:
                 job.require_claim()
-                if not isinstance(error, Interrupted) or not job.has_connected:
+                if not isinstance(error, Interrupted):
                     raise
-                is_repeated = self.status.trouble is not None
-                pause = min(2 * pause + 0.1, _LONGEST_PAUSE) if is_repeated else 0.0
                 job.disconnect()
-                self._wait_out(str(error), pause)
-                if self._is_stopping():
+                if not job.has_connected:
+                    self._allow_false_start(error)
+                elif not self._wait_out(error):
                     return self._ended()
-            finally:
-                job.disconnect()
 
     def _work(self) -> None:
         job = self._job
@@ -126,17 +124,28 @@ class _Consumer:
             raise Stopped(number, f"stopped after {result['events']:,} events{resumes}", result)
         return job.finish()
 
-    def _wait_out(self, trouble: str, seconds: float) -> None:
-        deadline = time.monotonic() + seconds
-        self._report(f"reconnecting: {trouble}")
-        while not self._is_stopping() and time.monotonic() < deadline:
+    def _allow_false_start(self, error: Interrupted) -> None:
+        """A topic that was just created may have no leader yet, but a wrong address stays wrong."""
+        self._false_starts += 1
+        if isinstance(error, Unreachable) or self._false_starts > _FALSE_STARTS:
+            raise error
+        time.sleep(_SECONDS_PER_REPORT * self._false_starts)
+
+    def _wait_out(self, error: Interrupted) -> bool:
+        """Pause, the longer the more often it fails. Return whether to go on."""
+        self._pause = min(2 * self._pause + 0.1, _LONGEST_PAUSE) if self.status.trouble else 0.0
+        deadline = time.monotonic() + self._pause
+        while not self._is_stopping():
+            self._report(f"reconnecting: {error}")
+            if time.monotonic() >= deadline:
+                return True
             time.sleep(_SECONDS_PER_REPORT)
-            self._report(self.status.trouble)
-        if self._is_stopping() and self._job.options.checkpoint:
+        if self._job.options.checkpoint:
             raise StreamClfError(
-                f"stopped while Kafka was away ({trouble}); "
+                f"stopped before it could commit ({error}); "
                 "the same command resumes from the last commit"
             )
+        return False
 
     def wait_for_output(self) -> None:
         self._report("waiting for Kafka to take the output")

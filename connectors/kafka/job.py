@@ -59,7 +59,7 @@ class Job:
             for kind, topic in options.output_topics().items()
         }
         self._step_size, self._windows = _FIRST_STEP_SIZE, list[Windows]()
-        self.has_connected = False
+        self.has_connected = self._is_prepared = False
         self.is_proven = True
         """Whether a whole cycle of the work has succeeded since the last interruption."""
 
@@ -76,10 +76,11 @@ class Job:
         self.has_connected = True
 
     def _prepare(self, client: Client, topics: Mapping[str, Topic]) -> None:
-        if not self.has_connected:
-            self._start_run(self.options, None, self._lifetime)
+        if not self._is_prepared:
             if self._sinks:
                 self._open_output(client, None, self._lifetime)
+            self._start_run(self.options, None, self._lifetime)
+            self._is_prepared = True
             self.run.publish_files()
 
     def _start_run(self, options: ConsumeOptions, state: Tree, owner: contextlib.ExitStack) -> None:

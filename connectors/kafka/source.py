@@ -9,13 +9,13 @@ from typing import NamedTuple
 from stream_clf.errors import InputError, UsageError, suggestion
 from stream_clf.saved import Tree
 
-from .client import Client, Interrupted, Reader, Topic
+from .client import Client, Interrupted, Reader, Topic, fetch_bytes
 from .interleave import Interleaver, Piece, Step
 from .records import Fetched, Partition
 
 log = logging.getLogger(__name__)
 
-_PAUSE_ABOVE_BYTES, _RESUME_BELOW_BYTES = 2**23, 2**21
+_FETCHES_HELD = 4
 _SECONDS_FOR_A_TOPIC_TO_SPREAD = 1.0
 _SKIP_CURE = "give --skip-lost to go on from {}, or start afresh with another --checkpoint"
 
@@ -94,9 +94,9 @@ class Source:
         self, client: Client, topics: Mapping[str, Topic], decode: Callable[[Fetched], Piece]
     ) -> None:
         self._client, self._decode, is_new = client, decode, not self._topics
-        self._adopt(topics)
         partitions = self._inputs.own_partitions(topics)
         firsts, self._ends = client.offsets(partitions, False), client.offsets(partitions, True)
+        self._adopt(topics)
         starts = self._ends if is_new and self._inputs.from_end else firsts
         for partition in partitions:
             self.positions.setdefault(partition, starts[partition])
@@ -157,13 +157,14 @@ class Source:
 
     def _limit_memory(self) -> None:
         assert self._reader
+        one_fetch = fetch_bytes(len(self._fetched))
         for partition in self._fetched:
             size = self._interleaver.bytes_held(partition)
             is_done = self._inputs.until_end and self._fetched[partition] >= self._ends[partition]
-            if partition not in self._paused and (is_done or size > _PAUSE_ABOVE_BYTES):
+            if partition not in self._paused and (is_done or size > _FETCHES_HELD * one_fetch):
                 self._paused.add(partition)
                 self._reader.pause(partition)
-            elif partition in self._paused and not is_done and size < _RESUME_BELOW_BYTES:
+            elif partition in self._paused and not is_done and size < one_fetch:
                 self._paused.remove(partition)
                 self._reader.resume(partition)
 

@@ -2,18 +2,18 @@
 
 import contextlib
 import random
+import subprocess
 import time
 import uuid
 
 import crc32c
 import kafka as kafka_python
 import pytest
-from broker import PASSWORD, USER, free_port
+from broker import PASSWORD, STORE_PASSWORD, USER, free_port
 from kafka.partitioner.default import murmur2
 from kafka.record import MemoryRecords
 from kafka.record.default_records import DefaultRecordBatchBuilder
-from stream_clf.connectors.kafka import wire
-from stream_clf.connectors.kafka.client import Committed, Interrupted, Transactions, connect
+from stream_clf.connectors.kafka.client import Committed, Interrupted, Transactions, connect, wire
 from stream_clf.connectors.kafka.records import Partition, by_partition
 from stream_clf.connectors.kafka.settings import read_settings
 from topics import wait_until
@@ -238,11 +238,25 @@ def test_both_clients_describe_topics_alike(broker, topics):
     assert int(described[0][name].id, 16)
 
 
+def test_a_login_by_certificate(opened, broker, tmp_path):
+    passwords = ["-passin", f"pass:{STORE_PASSWORD}", "-passout", f"pass:{PASSWORD}"]
+    store = tmp_path / "client.pem"
+    subprocess.run(["openssl", "pkcs12", "-in", broker.keys, "-out", store, *passwords], check=True)
+    properties = f"security.protocol=SSL\nssl.truststore.location={broker.certificate}\n"
+    properties += f"ssl.keystore.type=PEM\nssl.keystore.location={store}\n"
+    client = opened(f"{properties}ssl.key.password={PASSWORD}", broker.mutual_address)
+    assert client.topics(["absent"]) == {}
+    with pytest.raises(StreamClfError, match=r"ssl\.key\."):
+        opened(properties, broker.mutual_address)
+
+
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [("address", "(?i)refused"), ("password", "sasl.password"), ("trust", "ssl.ca.location")],
 )
-def test_a_failed_connection_names_its_cause(opened, broker, fault, cause):
+def test_a_failed_connection_names_its_cause(opened, broker, client, fault, cause, monkeypatch):
+    module = {"kafka-python": "python_connection", "confluent": "confluent"}[client]
+    monkeypatch.setattr(f"stream_clf.connectors.kafka.client.{module}.CONNECT_SECONDS", 2)
     password = "not-the-password" if fault == "password" else PASSWORD
     properties = f"security.protocol=SASL_SSL\nsasl.username={USER}\nsasl.password={password}\n"
     if fault != "trust":
@@ -250,6 +264,5 @@ def test_a_failed_connection_names_its_cause(opened, broker, fault, cause):
     address = f"127.0.0.1:{free_port()}" if fault == "address" else broker.secure_address
     with pytest.raises(StreamClfError, match=cause) as raised:
         opened(properties, address)
-    print(raised.value)
     assert address in str(raised.value)
     assert password not in str(raised.value)

@@ -5,9 +5,9 @@ import random
 
 import numpy as np
 import pytest
+from stream_clf.connectors.kafka.rounds import Rounds
 
 from stream_clf import learners
-from stream_clf.connectors.kafka.rounds import Rounds
 from stream_clf.engine import Engine
 from stream_clf.errors import InputError
 
@@ -71,10 +71,11 @@ def test_the_common_model_has_learned_each_event_once(tmp_path, name, loaded):
     assert last.model.counts["learned"] == len(stream)
     assert len(list((tmp_path / "rounds").iterdir())) == 2
     errors = [sum(model.predict_one(x) != y for x, y in tests) for model in (last.model, whole)]
-    print(name, errors)
     assert errors[0] <= 1.2 * errors[1]
     for x, _ in tests[:30] if name == "lda" else ():
-        assert last.model.predict_proba_one(x) == pytest.approx(whole.predict_proba_one(x), abs=1e-9)
+        assert last.model.predict_proba_one(x) == pytest.approx(
+            whole.predict_proba_one(x), abs=1e-9
+        )
 
 
 def test_rounds_that_do_not_fit_a_share_stop_it(tmp_path):

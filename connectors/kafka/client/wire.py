@@ -16,7 +16,7 @@ from stream_clf.compiled import Bytes, IntMatrix, Ints, compiled, kernel
 from stream_clf.errors import InputError
 from stream_clf.features.texts import Texts, copy_bytes
 
-from .records import Fetched, Partition
+from ..records import Fetched, Partition
 
 _HEADER = struct.Struct(">qiibIhiqqqhii")
 _LENGTH = struct.Struct(">8xi")

@@ -6,8 +6,8 @@ from typing import NamedTuple, Protocol
 from stream_clf.errors import StreamClfError, UsageError
 from stream_clf.features.texts import Texts
 
-from .records import Fetched, Partition
-from .settings import Settings
+from ..records import Fetched, Partition
+from ..settings import Settings
 
 CONNECT_SECONDS = 5
 FOREVER_MS = 2**31 - 1
@@ -15,6 +15,10 @@ FOREVER_MS = 2**31 - 1
 
 class Interrupted(StreamClfError):
     """A failure that a new connection may cure, such as an outage or a fenced transaction."""
+
+
+class Unreachable(Interrupted):
+    """No connection could be made."""
 
 
 class Topic(NamedTuple):
@@ -93,24 +97,31 @@ class Client(Protocol):
 
 def connect(settings: Settings) -> Client:
     if settings.client == "kafka-python":
-        from .python_client import PythonClient
+        from .python import PythonClient
 
         return PythonClient(settings)
     if settings.client != "confluent":
         raise UsageError(f"--client is kafka-python or confluent, not {settings.client!r}")
     try:
-        from .confluent_client import ConfluentClient
+        from .confluent import ConfluentClient
     except ModuleNotFoundError as error:
         raise UsageError("--client confluent needs: pip install 'stream-clf[confluent]'") from error
     return ConfluentClient(settings)
 
 
-def unreachable(settings: Settings, complaints: Collection[str]) -> Interrupted:
+def fetch_bytes(partitions: int) -> int:
+    """How much to fetch from each. All are held until their records' turn comes."""
+    return min(max(2**24 // partitions, 2**16), 2**21)
+
+
+def unreachable(settings: Settings, complaints: Collection[str]) -> Unreachable:
     """Word the most telling of a client's complaints about connecting."""
     protocol = settings.properties["security.protocol"]
     login = "sasl.username, sasl.password and sasl.mechanism"
     speaks = f"that this port speaks {protocol} (security.protocol)"
     cures = {
+        "pem lib": "check ssl.certificate.location, ssl.key.location and ssl.key.password",
+        "alert": "check that the broker trusts the certificate of ssl.certificate.location",
         "certificate": "set ssl.ca.location, and name the broker as its certificate does",
         "authentication": f"check {login}",
         "mechanism": "check sasl.mechanism",
@@ -121,4 +132,4 @@ def unreachable(settings: Settings, complaints: Collection[str]) -> Interrupted:
     }
     causes = complaints or ["no answer"]
     cause, cure = next((c, cures[sign]) for sign in cures for c in causes if sign in c.lower())
-    return Interrupted(f"cannot connect to Kafka at {settings.brokers}: {cause}; {cure}")
+    return Unreachable(f"cannot connect to Kafka at {settings.brokers}: {cause}; {cure}")
