@@ -7,10 +7,10 @@ import statistics
 import time
 
 from river import compose, evaluate, metrics
+from stream_clf.connectors import replay
 
 import stream_clf
 from stream_clf.atomic import replacing
-from stream_clf.connectors import replay
 from stream_clf.learners import from_spec
 
 from ..harness import data_folder
@@ -117,7 +117,7 @@ def batches(learner, shape):
             makers = (
                 lambda: from_spec(learner).learn_many,
                 lambda: batch_peer(learner, shape, True)[1],
-            )  # noqa: E731
+            )
             times = [per_row(lambda n, m=m, f=frame: m()(f[:n], labels[:n]), size) for m in makers]
             yield work, name, *times
             continue
