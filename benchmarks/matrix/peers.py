@@ -50,7 +50,8 @@ def event_peer(learner, shape):
         "text": feature_extraction.BagOfWords(on="text"),
     }.get(shape.kind)
     if learner == "auto":
-        model = forest.ARFClassifier(seed=0)
+        nominal = [f"c{i}" for i in range(shape.width)] if shape.kind == "categorical" else None
+        model = forest.ARFClassifier(nominal_attributes=nominal, seed=0)
         return "river", reader | model if shape.kind == "text" else model
     if learner == "logistic" and shape.classes > 2:
         model = linear_model.SoftmaxRegression()

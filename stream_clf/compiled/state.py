@@ -174,12 +174,13 @@ class State:
         for owner, name, field in self.arrays_along(axis):
             values = owner._held[name]
             for dimension in (i for i, a in enumerate(field.shape.axes) if a == axis):
-                old, sizes, before = values, list(values.shape), (slice(None),) * dimension
+                old, sizes = values, list(values.shape)
                 sizes[dimension] = max(len(sources), size)
                 values = _filled(sizes, field)
                 if old.size:
-                    values[(*before, slice(len(sources)))] = old.take(sources, dimension)
-                    values[(*before, gaps)] = field.shape.fill
+                    along = values.swapaxes(0, dimension)
+                    along[: len(sources)] = old.take(sources, dimension).swapaxes(0, dimension)
+                    along[gaps] = field.shape.fill
             setattr(owner, name, values)
 
     def snapshot(self) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from .events import Events, columns_named
 from .keys import field_hashes
 from .mappings import events_of, events_of_json
 from .roles import BY_VALUE, DROP, Roles
-from .tables import Table, table_of
+from .tables import Table, by_rows, table_of
 from .texts import Texts, offsets_of
 
 # Small enough that a converted chunk is still in the processor's cache when it is learned.
@@ -40,6 +40,16 @@ def chunks_of(frame: Any, roles: Roles, cells: int = _CELLS_PER_CHUNK) -> Iterat
         yield from _of_array(table, roles, cells)
     else:
         yield from _of_table(_table(frame), roles, cells)
+
+
+def only_row(frame: Any) -> Any:
+    """The mapping that a frame of one row holds, or None if it takes `chunks_of` to tell."""
+    if isinstance(frame, np.ndarray) and frame.ndim == 2:
+        return dict(zip(_numbered(frame.shape[1]), frame.tolist()[0], strict=True))
+    if table := table_of(frame):
+        (row,) = table.rows(frame)
+        return dict(zip(map(str, table.names()), row, strict=True))
+    return frame[0] if isinstance(frame, list | tuple) and isinstance(frame[0], Mapping) else None
 
 
 def row_count(frame: Any) -> int:
@@ -68,7 +78,9 @@ def _of_array(array: Any, roles: Roles, cells: int) -> Iterator[Events]:
             yield _of_rows(names, chunk.tolist(), roles)
         else:
             masked = hasattr(chunk, "mask")
-            yield Events.dense(names, chunk.astype(float).filled(np.nan) if masked else chunk)
+            yield Events.dense(
+                names, chunk.astype(float).filled(np.nan) if masked else by_rows(chunk)
+            )
 
 
 @functools.lru_cache(maxsize=8)
@@ -91,7 +103,7 @@ def _of_table(table: Table, roles: Roles, cells: int) -> Iterator[Events]:
         table.columns(part) if 0 < len(part) < len(names) else table.native
         for part in (numeric, others)
     )
-    numeric_names, step = [names[i] for i in numeric], max(cells // max(len(names), 1), 4096)
+    numeric_names, step = [names[i] for i in numeric], max(cells // max(len(names), 1), 4000)
     for start in range(0, max(count, 1), step):
         rows, size = slice(start, start + step), min(step, count - start)
         if numeric and size:

@@ -7,10 +7,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..compiled import Bytes, FloatMatrix
+from ..compiled import Bytes, FloatMatrix, kernel
 
 # Below this, polars takes longer to start writing JSON than Python takes to finish.
 _ROWS_FOR_POLARS = 256
+_CELLS_FOR_TILES = 2**14
 
 
 class Table:
@@ -67,7 +68,7 @@ class Pandas(Table):
         return self.native.take(positions, axis=1)
 
     def matrix(self, part: Any) -> FloatMatrix:
-        return np.ascontiguousarray(part.to_numpy(np.float64, na_value=np.nan))
+        return by_rows(part.to_numpy(np.float64, na_value=np.nan))
 
     def rows(self, part: Any) -> Iterable[Sequence[Any]]:
         return list(part.to_numpy(object).tolist())
@@ -103,7 +104,7 @@ class Polars(Table):
 
     def matrix(self, part: Any) -> FloatMatrix:
         floats = all(dtype.is_float() for dtype in part.dtypes)
-        return np.asarray((part if floats else part.cast(float)).to_numpy(order="c"), np.float64)
+        return by_rows((part if floats else part.cast(float)).to_numpy())
 
     def rows(self, part: Any) -> Iterable[Sequence[Any]]:
         return list(part.rows())
@@ -143,7 +144,9 @@ class Arrow(Table):
         return np.asarray(tensors[0] if len(tensors) == 1 else np.concatenate(tensors), np.float64)
 
     def rows(self, part: Any) -> Iterable[Sequence[Any]]:
-        return zip(*(column.to_pylist() for column in part.columns), strict=True)
+        return list(zip(*(column.to_pylist() for column in part.columns), strict=True)) or [
+            ()
+        ] * len(part)
 
     def as_polars(self, part: Any) -> Any:
         return _from_arrow(part)
@@ -161,6 +164,24 @@ def table_of(frame: Any) -> Table | None:
         if library and any(isinstance(frame, getattr(library, kind)) for kind in adapter.kinds):
             return adapter(library, frame)
     return None
+
+
+def by_rows(matrix: Any) -> FloatMatrix:
+    """Any matrix as floats in C order."""
+    if matrix.flags.c_contiguous or matrix.size < _CELLS_FOR_TILES:
+        return np.ascontiguousarray(matrix, np.float64)
+    rows = np.empty(matrix.shape)
+    _transpose(np.ascontiguousarray(matrix.T, np.float64), rows)
+    return rows
+
+
+@kernel
+def _transpose(columns: FloatMatrix, rows: FloatMatrix) -> None:
+    # NumPy goes a whole row at a time, and so fetches each cache line eight times.
+    for first in range(0, len(rows), 16):
+        for column in range(len(columns)):
+            for row in range(first, min(first + 16, len(rows))):
+                rows[row, column] = columns[column, row]
 
 
 def _from_arrow(table: Any) -> Any:

@@ -222,6 +222,10 @@ class Learner(_Parametrised):
         sizes = {rows, len(labels.codes), len(weights) if weights.ndim else rows}
         if len(sizes) > 1:
             raise InputError(f"X, y and w must be equally long, not {sorted(sizes)}")
+        if rows == 1 and (x := frames.only_row(X)) is not None:
+            label = None if labels.codes[0] == NONE else labels.values[labels.codes[0]]
+            self.learn_one(x, label, weights.item())
+            return
         _check_weights(weights)
         weights, start = np.broadcast_to(weights, rows), 0
         with self._lock:
