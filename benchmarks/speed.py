@@ -57,9 +57,9 @@ def river_model():
 
 def whole_processes(results, rows, repeats):
     paths, tenth = files(rows), files(rows // 10)
-    cache = ["--cache_file", paths["vw"].with_suffix(".cache")]
+    cache = ["-d", paths["vw"], "--cache_file", paths["vw"].with_suffix(".cache")]
     for warm_up in (
-        [*VW, "-d", paths["vw"], *cache],
+        [*VW, *cache],
         command(tenth["csv"]),
         command(tenth["parquet"]),
     ):

@@ -6,7 +6,6 @@ an absent feature is penalised exactly and at no cost.
 """
 
 import math
-from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -28,8 +27,8 @@ from ..compiled.lanes import (
 from ..features.example import SLOTS, Example
 from ..features.featurizer import Featurizer
 from . import parameters
+from .class_weights import ClassWeighted
 from .linear import LinearLearner, LinearRule, convert
-from .model import Model
 from .rule import CLASSES, Conversion, Merging, Verdict
 
 # Keeps the first steps of a feature in proportion to their gradients.
@@ -202,26 +201,9 @@ def _pooled(merging: Merging[tuple[Any, Any]]) -> tuple[Any, Any]:
     return weights, np.sqrt(before + sum(says) / len(says))
 
 
-def _is_class_weight(value: Any) -> bool:
-    if isinstance(value, Mapping):
-        return all(
-            parameters.is_number(weight) and 0 <= weight <= 1e30 for weight in value.values()
-        )
-    return bool(value == "balanced")
-
-
-class GradientLearner(LinearLearner):
+class GradientLearner(ClassWeighted, LinearLearner):
     learning_rate: float = parameters.between(2.0, 1e-12, 1e6)
     l1: float = parameters.between(0.0, 0, 1e6)
     l2: float = parameters.between(0.0, 0, 1e6)
     forgetting: float = parameters.forgetting_rate()
     fit_intercept: bool = parameters.flag(True)
-    class_weight: Any = parameters.parameter(
-        None, _is_class_weight, "'balanced' or a weight for each class, such as fraud:10+ok:1"
-    )
-
-    def _configure(self, model: Model) -> None:
-        super()._configure(model)
-        model.balanced = self.class_weight == "balanced"
-        named = self.class_weight if isinstance(self.class_weight, Mapping) else {}
-        model.class_weights[: len(self._classes)] = [named.get(c, 1.0) for c in self._classes]
