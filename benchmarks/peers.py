@@ -2,7 +2,6 @@
 
 import re
 import time
-from collections import Counter
 
 import polars as pl
 
@@ -41,7 +40,7 @@ def peer_figures(path, speed_column):
 
 
 def _read(path):
-    """Events with prose as word counts, labels counted from 0, and the categorical fields."""
+    """Events with prose as a set of words, labels counted from 0, and the categorical fields."""
     frame = pl.read_csv(path, infer_schema_length=None, null_values=_MISSING).drop_nulls("label")
     labels = (frame["label"].rank("dense") - 1).to_list()
     frame = frame.drop("label")
@@ -53,7 +52,7 @@ def _read(path):
     for row in frame.iter_rows(named=True):
         event = {name: v for name, v in row.items() if v is not None and name not in prose}
         for name in prose:
-            event |= Counter(f"{name}={w}" for w in re.findall(r"\w+", (row[name] or "").lower()))
+            event |= {f"{name}={w}": 1 for w in re.findall(r"\w+", (row[name] or "").lower())}
         events.append(event)
     return events, labels, [name for name in strings if name not in prose]
 

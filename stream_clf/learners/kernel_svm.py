@@ -19,22 +19,8 @@ class KernelSVM(KernelLearner):
         The coefficient of a first support vector.
     l2
         The penalty on the squared norm of the scores, for each event. More is a softer margin.
-    kernel
-        "rbf" is `exp(-gamma * |x - z| ** 2)`, "polynomial" is `(gamma * x . z + coef0) ** degree`,
-        and "linear" is that of degree 1.
-    gamma
-        If None, it follows the events' variance, and for "rbf" is learned for each feature.
-    degree, coef0
-        See `kernel`.
-    budget
-        The most support vectors kept.
-    maintenance
-        What becomes of the weakest vector when the budget is full: "merge" it with a neighbour
-        (kernels other than "rbf" project instead), "project" it onto the others, or "remove" it.
-    forgetting
-        How fast old support vectors fade.
-    max_width
-        The most coordinates that a vector has. Features beyond three quarters of it share the rest.
+    kernel, gamma, degree, coef0, budget, maintenance, forgetting, max_width
+        As for `KernelPerceptron`.
     """
 
     name = "kernel-svm"

@@ -14,9 +14,10 @@ from ..compiled.exponential import exp
 from ..compiled.lanes import WIDTH, Lanes, lanes, spread, total, where
 from ..features.example import COORDINATES
 from ..features.featurizer import Featurizer
+from .matrices import dot
 from .metric import Metric
 from .rule import CLASSES, Conversion, Merging, Rule, Verdict
-from .vectors import convert, dot, measure
+from .vectors import convert, measure
 
 WINDOW = 384
 

@@ -6,11 +6,12 @@ from typing import Self
 from ..compiled import FloatMatrix, Floats, array, compiled
 from ..compiled.lanes import WIDTH, lanes
 from ..features.featurizer import Featurizer
+from .matrices import dot
 from .pooling import pool
 from .rule import CLASSES, Merging, Verdict
 from .support import VECTORS, SupportRule
 from .thinning import Thinning
-from .vectors import combine, dot
+from .vectors import combine
 
 # Steps never get so small that the model could not follow drift.
 _LEAST_RATE, _FIRST_RATE, _MOST_RATE = 0.6, 5.0, 12.0

@@ -13,9 +13,10 @@ from ..compiled import FloatMatrix, Floats, array, compiled, scratch
 from ..compiled.lanes import WIDTH, Lanes, lanes, maximum, minimum, padded, spread, total
 from ..features.example import COORDINATES, Example
 from ..features.featurizer import Featurizer
+from .matrices import dot
 from .metric import Metric
 from .rule import CLASSES, Conversion, Rule, Verdict
-from .vectors import combine, convert, dot, fall, first_least, measure
+from .vectors import combine, convert, fall, first_least, measure
 
 VECTORS = "support vectors"
 

@@ -58,14 +58,6 @@ def combine(rows: FloatMatrix, size: int, factors: Floats, count: int, sums: Flo
 
 
 @compiled
-def dot(first: Floats, second: Floats, size: int) -> float:
-    sums = spread(0.0)
-    for start in range(0, size, WIDTH):
-        sums += first[lanes(start)] * second[lanes(start)]
-    return total(sums)
-
-
-@compiled
 def first_least(values: Floats, size: int) -> int:
     place, least = 0, values[0]
     for start in range(0, size, WIDTH):
