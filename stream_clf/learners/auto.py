@@ -9,6 +9,7 @@ from ..compiled import Floats, compiled, scratch
 from ..compiled.lanes import WIDTH
 from ..features.featurizer import Featurizer
 from . import parameters
+from .alarm import Alarm
 from .class_weights import ClassWeighted
 from .logistic import LogisticRule
 from .metric import average_fields
@@ -46,6 +47,7 @@ class AutoRule(Rule):
     by_trees: Verdict
     stack: Stack
     novelty: Novelty
+    alarm: Alarm
     mean_size: float
     mean_log_weight: float
     member_mix: Floats = scratch(CLASSES)
@@ -58,6 +60,7 @@ class AutoRule(Rule):
             trees=TreesRule(),
             stack=Stack(len(MEMBERS)),
             novelty=Novelty(),
+            alarm=Alarm(),
             **{name: Verdict() for name in self.fields if name.startswith("by_")},
         )
         self.kernel.metric.most_width = self.neighbours.metric.most_width = _LEAST_COORDINATES
@@ -102,6 +105,11 @@ class AutoRule(Rule):
             self.neighbours.learn(features, self.by_neighbours, label, weight, novelty)
         if verdict.classes <= _MOST_CLASSES_FOR_TREES:
             self.trees.update(features, self.by_trees, label, weight)
+        # Mistakes within a run of one label come together without any change.
+        if self.alarm.rings(verdict.best() != label, min(novelty, 1.0)):
+            self.kernel.loosen()
+            self.neighbours.metric.loosen()
+            self.trees.loosen()
         self.mean_size += rate * (features.example.size - self.mean_size)
         wanted = max(_COORDINATES_PER_FEATURE * int(self.mean_size), self.kernel.metric.most_width)
         self.kernel.metric.most_width = self.neighbours.metric.most_width = wanted

@@ -19,6 +19,7 @@ _LEAST_VARIANCE = 1e-100
 _RATE, _OVERALL_RATE = 0.4, 0.05
 _MEMORY = 0.9995
 _LARGEST_EXPONENT = 5.0
+_KEPT_AFTER_A_CHANGE = 0.6
 _EAGER_STEPS, _LATER_PERIOD = 2048, 3
 
 
@@ -102,6 +103,13 @@ class Metric(State):
             self.squares[at] = _MEMORY * self.squares[at] + self.slopes[at] * self.slopes[at]
             moved = self.relevances[at] - _RATE * self.slopes[at] / sqrt(self.squares[at] + shared)
             self.relevances[at] = minimum(maximum(moved, -_LARGEST_EXPONENT), _LARGEST_EXPONENT)
+
+    @compiled
+    def loosen(self) -> None:
+        """After a change: tone the relevances down, and take large steps again."""
+        self.chances, self.mean_squares = 0, 0.0
+        for j in range(self.width):
+            self.relevances[j], self.squares[j] = _KEPT_AFTER_A_CHANGE * self.relevances[j], 0.0
 
     def merge(self, merging: Merging[Self]) -> None:
         fixed = self.fixed

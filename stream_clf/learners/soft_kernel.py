@@ -4,9 +4,8 @@ import math
 from typing import Self
 
 from ..compiled import FloatMatrix, Floats, array, compiled
-from ..compiled.lanes import WIDTH, lanes
 from ..features.featurizer import Featurizer
-from .matrices import dot
+from .matrices import dot, scale
 from .pooling import pool
 from .rule import CLASSES, Merging, Verdict
 from .support import VECTORS, SupportRule
@@ -17,6 +16,7 @@ from .vectors import combine
 _LEAST_RATE, _FIRST_RATE, _MOST_RATE = 0.6, 5.0, 12.0
 _RATE_OF_THE_RATE, _MEMORY = 0.08, 0.999
 _LARGEST_STEP = 2.0
+_KEPT_AFTER_A_CHANGE = 0.4
 _FADING_PERIOD = 16
 _LONGEST_AVERAGE = 4000.0
 
@@ -70,8 +70,7 @@ class SoftKernelRule(SupportRule):
         if self.lessons % _FADING_PERIOD == 0:
             kept = 1 - _FADING_PERIOD / min(_FADING_PERIOD + self.lessons / 2, _LONGEST_AVERAGE)
             for k in range(classes):
-                for start in range(0, self.size, WIDTH):
-                    self.recent[k][lanes(start)] *= kept
+                scale(self.recent[k], kept, 0, self.size)
 
     @compiled
     def _tune_rate(self, verdict: Verdict) -> None:
@@ -82,6 +81,17 @@ class SoftKernelRule(SupportRule):
         self.slope_squares = _MEMORY * self.slope_squares + slope * slope
         factor = math.exp(_RATE_OF_THE_RATE * slope / math.sqrt(self.slope_squares + 1))
         self.learning_rate = min(max(self.learning_rate * factor, _LEAST_RATE), _MOST_RATE)
+
+    @compiled
+    def loosen(self) -> None:
+        """After a change: tone the scores down, and take large steps again."""
+        rate = max(self.learning_rate, _FIRST_RATE)
+        factor, self.learning_rate = _KEPT_AFTER_A_CHANGE * self.learning_rate / rate, rate
+        for k in range(len(self.coefficients)):
+            scale(self.coefficients[k], factor, 0, self.size)
+            scale(self.recent[k], 0.0, 0, self.size)
+        scale(self.masses, factor * factor, 0, self.size)
+        self.metric.loosen()
 
     @compiled
     def after_taking_out(self, vector: int, classes: int) -> None:

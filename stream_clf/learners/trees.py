@@ -26,6 +26,7 @@ _FIRST_PROOF, _LAST_PROOF, _PROMISE = 7.0, 19.0, 1.3
 _DOUBT_PER_REVIEW = 0.7
 # Slowly, so that the other trees can take over what the fading one knew.
 _FADING_STEPS, _FADING_PERIOD = 16_384, 32
+_KEPT_AFTER_A_CHANGE = 0.25
 _NUDGE = 1e-6
 _WIDEST = 2**16
 # The rows of `tallies`: the steps on either side of a trial's threshold, and their squares.
@@ -205,6 +206,14 @@ class TreesRule(Rule):
         if self.fading_steps == 0:
             self.sizes[self.fading_tree] = 1
             self._make_leaf(root, 0.0)
+
+    @compiled
+    def loosen(self) -> None:
+        """After a change: tone the scores down, and take large steps again."""
+        for node in range(NODES):
+            self.squares[node] = 0.0
+            for k in range(self.values.shape[1]):
+                self.values[node, k] *= _KEPT_AFTER_A_CHANGE
 
     @compiled
     def explain(self, features: Featurizer, verdict: Verdict, mix: Floats, shares: Floats) -> None:

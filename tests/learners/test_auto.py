@@ -11,6 +11,7 @@ from stream_clf import AutoClassifier, LogisticRegression, merge
 from stream_clf.batch import Labels, Lessons
 from stream_clf.features.events import Events
 from stream_clf.learners import DEFAULT, from_spec
+from stream_clf.learners.alarm import Alarm
 from stream_clf.learners.neighbours import WINDOW
 from stream_clf.learners.trees import ROOM
 
@@ -74,7 +75,18 @@ def test_a_linear_boundary_costs_little_against_logistic_regression():
 def test_a_reversal_after_a_long_calm_is_followed():
     values = normal(41_000, 4)
     labels = (values[:, 0] * values[:, 1] > 0) ^ (np.arange(len(values)) >= 40_000)
-    assert error(AutoClassifier(), values, labels, last=500) < 0.1
+    assert error(AutoClassifier(), values, labels, last=500) < 0.06
+
+
+def test_the_alarm_rings_for_a_jump_in_mistakes_but_not_for_chance():
+    draws, alarm = np.random.default_rng(0).random(20_200), Alarm()
+    assert not any(alarm.rings(draw < 0.1, 1) for draw in draws[:20_000])
+    assert any(alarm.rings(draw < 0.4, 1) for draw in draws[20_000:])
+
+
+def test_a_handful_of_mistakes_is_no_alarm():
+    alarm = Alarm()
+    assert not any(alarm.rings(wrong, 1) for wrong in [False] * 5000 + [True] * 6)
 
 
 def test_the_previous_label_is_not_echoed():
