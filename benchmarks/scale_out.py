@@ -8,18 +8,19 @@ import time
 import numpy as np
 import polars as pl
 from stream_clf.connectors.cluster.grid import expanded
-from stream_clf.connectors.cluster.share import frozen, thawed
+from stream_clf.connectors.cluster.share import frozen, merge_group
+from stream_clf.connectors.cluster.split import MERGED_AT_ONCE, ROUNDS
 from stream_clf.connectors.options import ReplayOptions
 from stream_clf.connectors.replay import run_replay
 
-import stream_clf
 from stream_clf.learners import DEFAULT, from_spec
 
 from .harness import STREAM_CLF, Results, data_folder, median_seconds, run_process
 
-SLOW = "kernel-svm:budget=4096"
+SLOW_GRID = "kernel-svm:budget=4096,gamma=0.01..0.1@4"
+MERGED = ("logistic", "lda", "kernel-svm", DEFAULT)
+FILE_ROWS = 500_000
 GRID = "logistic:l2=1e-7..1e-2@8,learning_rate=0.03..1@4"
-LONGEST_ROUND = 2**21
 
 
 def log(rows):
@@ -38,9 +39,11 @@ def replay(path, model, *options):
     return json.loads(run_process(command).stdout)
 
 
-def two_workers(results, work, path, model, repeats):
+def two_workers(results, job, model, files, repeats):
     """Whole commands, with the cluster's start."""
-    runs = {n: lambda n=n: replay(path, model, "--workers", n) for n in (1, 2)}
+    path, *more = [log(FILE_ROWS)] * files
+    work = f"{job} of `{model}`, {files * FILE_ROWS:,} events"
+    runs = {n: lambda n=n: replay(path, model, *more, "--workers", n) for n in (1, 2)}
     one, two = median_seconds(runs, repeats).values()
     results.add(work, f"2 workers: {two:.1f} s", f"1 worker: {one:.1f} s", one / two, at_least=1.7)
 
@@ -64,7 +67,7 @@ def round_seconds(path, model, shares, events):
 
 
 def merge_seconds(frame, model, shares):
-    """The part of a round that no worker can take over: unpacking and merging the models."""
+    """Unpacking, merging and packing models that went on from one."""
     base, step = from_spec(model), 200
     base.learn_many(frame[:5000].drop("label"), frame[:5000]["label"])
     parts = []
@@ -72,49 +75,53 @@ def merge_seconds(frame, model, shares):
         part = base.clone(include_attributes=True)
         part.learn_many(rows.drop("label"), rows["label"])
         parts.append(frozen({model: part}))
-    start = time.perf_counter()
-    stream_clf.merge([thawed(part)[model] for part in parts], base)
-    return time.perf_counter() - start
+    start = frozen({model: base})
+    return median_seconds({"": lambda: merge_group(parts, start)}, 3)[""]
 
 
-def merge_rounds(path, models):
+def merge_rounds(models):
     print(
-        "\n| Model | A round of 2 shares | Merging 2 | Merging 100 | Learning a longest round "
-        "| Projected speed-up of 100 workers |\n|---|---|---|---|---|---|"
+        "\n| Model | A round of 2 shares | Merging 2 | Merging 8 | Learning a longest round "
+        "| Projected round of 100 shares | Projected speed-up of 100 workers |\n" + "|---" * 7 + "|"
     )
-    frame = pl.read_csv(path)
+    frame = pl.read_csv(log(10_000))
     for model in models:
-        learning = LONGEST_ROUND / replay(path, model)["timing"]["events_per_second"]
-        whole = round_seconds(log(10_000), model, shares=2, events=500)
-        two, hundred = (merge_seconds(frame, model, shares) for shares in (2, 100))
-        # As if the command dealt with each share's task and state in turn.
-        serial = hundred + 100 * max(whole - two, 0) / 2
-        cells = [f"{1000 * seconds:,.0f} ms" for seconds in (whole, two, hundred)]
-        cells += f"{learning:.1f} s", f"{100 * learning / (learning + serial):.0f}x"
+        timing = replay(log(FILE_ROWS), model, *[log(FILE_ROWS)] * 3)["timing"]
+        learning = ROUNDS[-1] / timing["events_per_second"]
+        whole = round_seconds(log(FILE_ROWS // 10), model, shares=2, events=2000)
+        two, eight = (merge_seconds(frame, model, shares) for shares in (2, MERGED_AT_ONCE))
+        # As if the command dealt with each task in turn, and each level of the tree were full.
+        tasks, levels = 100 + 13 + 2, 3
+        hundred = levels * eight + tasks * max(whole - two, 0) / 2
+        cells = [f"{1000 * seconds:,.0f} ms" for seconds in (whole, two, eight)]
+        cells += (
+            f"{learning:.1f} s",
+            f"{hundred:.1f} s",
+            f"{100 * learning / (learning + hundred):.0f}x",
+        )
         print(f"| `{model}` | {' | '.join(cells)} |", flush=True)
-    print("\nThe last column is a projection from the others. No such cluster was run.")
+    print("\nThe last two columns are projections from the others. No such cluster was run.")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help="split, sweep, grid or rounds (default: all)")
-    parser.add_argument("--rows", type=int, default=2_000_000, help="of the log that is split")
+    parser.add_argument("--model", default=DEFAULT, help="the model whose log is split")
+    parser.add_argument("--files", type=int, default=16, help="the length of that log")
     parser.add_argument("--repeats", type=int, default=1)
     arguments = parser.parse_args()
-    parts, rows = arguments.parts or ["split", "sweep", "grid", "rounds"], arguments.rows
-    for model in (SLOW, GRID, DEFAULT):
-        replay(log(10_000), model, "--workers", 2, "--shares", 2)
+    parts = arguments.parts or ["split", "sweep", "grid", "rounds"]
+    for model in dict.fromkeys([*MERGED, arguments.model]):  # so that nothing is left to compile
+        replay(log(10_000), model, "--workers", 2)
     results = Results()
     if "split" in parts:
-        two_workers(results, f"`{SLOW}`, {rows:,} events split", log(rows), SLOW, arguments.repeats)
+        two_workers(results, "Split", arguments.model, arguments.files, arguments.repeats)
     if "sweep" in parts:
-        grid = f"{SLOW},gamma=0.01..0.1@4"
-        work = f"`{grid}`, {rows // 4:,} events"
-        two_workers(results, work, log(rows // 4), grid, arguments.repeats)
+        two_workers(results, "Sweep", SLOW_GRID, 1, arguments.repeats)
     if "grid" in parts:
         one_sweep(results, log(200_000))
     if "rounds" in parts:
-        merge_rounds(log(200_000), dict.fromkeys(["logistic", "lda", "kernel-svm", DEFAULT]))
+        merge_rounds(MERGED)
     results.exit()
 
 

@@ -64,7 +64,7 @@ class SplitOptions(ClusterOptions):
     merge_every: int | None = option(
         CLUSTER,
         "EVENTS",
-        "events of each share between merges (default: 2048 at first, growing to 2097152)",
+        "events of each share between merges (default: 4096 at first, growing to 2097152)",
         convert=count_up_to(2**24),
     )
 

@@ -1,11 +1,11 @@
-"""A worker's part in a split replay: one share of the log, for one round."""
+"""A worker's part in a split replay: one share of the log for one round, or part of a merge."""
 
 import collections
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from stream_clf import saved
+from stream_clf import merge, saved
 from stream_clf.batch import Batch
 from stream_clf.engine import Engine, Settings
 from stream_clf.errors import InputError
@@ -61,6 +61,14 @@ def frozen(models: dict[str, Any]) -> bytes:
 
 def thawed(models: bytes) -> dict[str, Any]:
     return {name: restore_model(tree) for name, tree in saved.loads(models).items()}
+
+
+def merged(parts: Sequence[Mapping[str, Any]], base: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: merge([part[name] for part in parts], base[name]) for name in base}
+
+
+def merge_group(parts: Sequence[bytes], base: bytes) -> bytes:
+    return frozen(merged(list(map(thawed, parts)), thawed(base)))
 
 
 def without_models(engine: Engine) -> bytes:

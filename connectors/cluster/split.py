@@ -8,11 +8,10 @@ import dataclasses
 import itertools
 import os
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from stream_clf import merge
 from stream_clf.engine import Engine
 from stream_clf.errors import UsageError
 from stream_clf.learners.base import Learner
@@ -29,11 +28,23 @@ from ..stopping import Stopped, StopSignals
 from .combined import Combined, CombinedRun, check_mergeable
 from .connection import Cluster
 from .in_place import taken_on
-from .share import Job, Share, end_job, engine_of, frozen, take_turn, thawed, without_models
+from .share import (
+    Job,
+    Share,
+    end_job,
+    engine_of,
+    frozen,
+    merge_group,
+    merged,
+    take_turn,
+    thawed,
+    without_models,
+)
 from .spool import Spool
 
-# Models change most while they are young, so rounds start short and grow.
-_FIRST_ROUND, _LONGEST_ROUND = 2**11, 2**21
+# Models change most while they are young, so rounds start short. The last size repeats.
+ROUNDS = (2**12, 2**15, 2**18, 2**21)
+MERGED_AT_ONCE = 8
 _CURE = "leave out --workers and --scheduler, or sweep several models without --shares"
 
 
@@ -126,17 +137,18 @@ class Split:
                 raise Stopped(stop.requested, f"stopped after {self._events():,} events{resumes}")
 
         heed_stop()
-        count = self._options.merge_every or min(_FIRST_ROUND * 4**self._round, _LONGEST_ROUND)
+        count = self._options.merge_every or ROUNDS[min(self._round, len(ROUNDS) - 1)]
         tasks = {i: (i, share) for i, share in enumerate(self._shares) if not share.is_done}
-        common = self._job, frozen(self._models), count
+        job, base = self._job, frozen(self._models)
         if not self._is_warm and len(tasks) > 1:
             # A short turn that is thrown away, so that only one worker compiles.
             first = min(tasks)
-            self._cluster.map(take_turn, {first: tasks[first]}, (*common[:2], 256), heed_stop)
+            self._cluster.map(take_turn, {first: tasks[first]}, (job, base, 256), heed_stop)
         self._is_warm = True
-        turns = self._cluster.map(take_turn, tasks, common, heed_stop)
-        parts = [thawed(turn.models) for turn in turns.values()]
-        if not self._round and any(_has_label_lists(part, self._models) for part in parts):
+        turns = self._cluster.map(take_turn, tasks, (job, base, count), heed_stop)
+        if not self._round and any(
+            _has_label_lists(t.models, self._models) for t in turns.values()
+        ):
             # All shares must score alike, also one that has met no label yet.
             self._models = {name: MultiLabelClassifier(m) for name, m in self._models.items()}
             self._shares = [Share()] * len(self._shares)
@@ -144,7 +156,7 @@ class Split:
         for index, turn in turns.items():
             self._shares[index] = turn.share
             self._spool.add(index, turn.records)
-        self._merge(parts)
+        self._merge([turn.models for turn in turns.values()], base)
         self._round += 1
         if self._round == 1 and (idle := sum(not share.events for share in self._shares)):
             logger.info(
@@ -153,11 +165,13 @@ class Split:
                 idle,
             )
 
-    def _merge(self, parts: Sequence[Mapping[str, Learner]]) -> None:
-        self._models = {
-            name: merge([part[name] for part in parts], base=base)
-            for name, base in self._models.items()
-        }
+    def _merge(self, parts: list[bytes], base: bytes) -> None:
+        """Many parts are merged as a tree, whose lower levels run on the workers."""
+        while len(parts) > MERGED_AT_ONCE:
+            starts = range(0, len(parts), MERGED_AT_ONCE)
+            groups = {i: [parts[at : at + MERGED_AT_ONCE]] for i, at in enumerate(starts)}
+            parts = list(self._cluster.map(merge_group, groups, [base]).values())
+        self._models = merged(list(map(thawed, parts)), self._models)
 
     def _commit(self) -> None:
         with self._schedule.timing():
@@ -177,7 +191,7 @@ class Split:
             engine.finish(keep_waiting=index == used[-1] and self._options.save is not None)
             for index, engine in enumerate(engines)
         ]
-        self._merge([engine.models for engine in engines])
+        self._models = merged([engine.models for engine in engines], self._models)
         run.combine(Combined(engines, taken_on(given, self._models)), self._resumed_at)
         for index, engine in enumerate(engines):
             run.append(engine, itertools.chain(self._spool.of_share(index), [(endings[index], [])]))
@@ -185,8 +199,8 @@ class Split:
         return run.finish(merge_rounds=self._round) if len(used) > 1 else run.finish()
 
 
-def _has_label_lists(models: Mapping[str, Any], before: Mapping[str, Any]) -> bool:
-    return any(type(model) is not type(before[name]) for name, model in models.items())
+def _has_label_lists(models: bytes, before: Mapping[str, Any]) -> bool:
+    return any(type(model) is not type(before[name]) for name, model in thawed(models).items())
 
 
 def _starts(engine: Engine, count: int) -> list[Share]:

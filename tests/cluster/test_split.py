@@ -48,7 +48,7 @@ def test_exact_merges_give_the_serial_model(log, dask_client):
     options = {"drop": ["id", "time", "city"]}
     replay(log, here, **options)
     assert (
-        replay(log, there, scheduler=dask_client, shares=4, merge_every=900, **options).model
+        replay(log, there, scheduler=dask_client, shares=11, merge_every=500, **options).model
         is there
     )
     x = {"a": 0.4, "b": -0.1}
