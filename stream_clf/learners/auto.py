@@ -67,7 +67,9 @@ class AutoRule(Rule):
 
     @compiled
     def suits_neighbours(self, features: Featurizer) -> bool:
-        return min(features.example.width, self.kernel.metric.most_width) <= _WIDEST_FOR_NEIGHBOURS
+        example, most_width = features.example, self.kernel.metric.most_width
+        mostly_unread = example.dense == 0 and example.width > 2 * most_width
+        return min(example.width, most_width) <= _WIDEST_FOR_NEIGHBOURS and not mostly_unread
 
     @compiled
     def predict(self, features: Featurizer, verdict: Verdict) -> None:

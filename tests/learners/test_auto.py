@@ -146,6 +146,7 @@ def test_distances_on_text_follow_the_size_of_an_event():
     rows = [({"note": " ".join(rng.choice(words, 5))}, i % 2) for i in range(1500)]
     model = learned(AutoClassifier(), rows)._model
     assert model.rule.kernel.metric.width <= 64 < 300 < model.features.example.width
+    assert not model.rule.suits_neighbours(model.features)
 
 
 @pytest.mark.parametrize("member", ["kernel", "averaged kernel", "neighbours", "trees"])
