@@ -44,9 +44,9 @@ class Run:
         self._identity = options.identity() | {"--model": descriptions(options.model)}
         state = self._checked(resumed) if resumed else options.load and read_saved(options.load)
         settings = options.settings()
-        self._spellings = class_spellings(options.model, state) if labels_are_text else {}
+        self.spellings = class_spellings(options.model, state) if labels_are_text else {}
         if labels_are_text:
-            settings = _with_classes_as_read(settings, self._spellings)
+            settings = _with_classes_as_read(settings, self.spellings)
         self.engine = _engine(options, settings, state, is_resumed=bool(resumed))
         self.fields = fields_for(options, self.engine.models, state and state.get("fields"))
         self._resumed = resumed or {"outputs": None, "notes": [], "rejects": []}
@@ -73,7 +73,7 @@ class Run:
 
     def step(self, batch: Batch | None, late: LateLabels | Batch | None = None) -> Outcome:
         """As `Engine.process`, with the results written out."""
-        self._respell(batch, late)
+        respell(self.spellings, batch, late)
         outcome = self.engine.process(batch, late)
         for part in (late, batch):
             if isinstance(part, Batch):
@@ -82,7 +82,7 @@ class Run:
         return outcome
 
     def add_labels(self, late: LateLabels | Batch) -> None:
-        self._respell(late)
+        respell(self.spellings, late)
         self.engine.add_labels(late)
         if isinstance(late, Batch):
             self._reject(late.rejects)
@@ -91,12 +91,6 @@ class Run:
         outcome = self.engine.catch_up()
         self._outputs.write(outcome)
         return outcome
-
-    def _respell(self, *parts: LateLabels | Batch | None) -> None:
-        for part in parts if self._spellings else ():
-            if part is not None:
-                values = [self._spellings.get(value, value) for value in part.labels.values]
-                part.labels = part.labels._replace(values=values)
 
     def _reject(self, rejects: Sequence[Reject]) -> None:
         noted = rejects[: _REJECTS_NOTED - len(self._rejects)]
@@ -162,6 +156,13 @@ class Run:
     def close(self) -> None:
         """Files that were never committed or finished are discarded."""
         self._outputs.close()
+
+
+def respell(spellings: Mapping[Hashable, Hashable], *parts: LateLabels | Batch | None) -> None:
+    for part in parts if spellings else ():
+        if part is not None:
+            values = [spellings.get(value, value) for value in part.labels.values]
+            part.labels = part.labels._replace(values=values)
 
 
 def _engine(options: RunOptions, settings: Settings, state: Tree, is_resumed: bool) -> Engine:

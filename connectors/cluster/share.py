@@ -2,7 +2,7 @@
 
 import collections
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from stream_clf import merge, saved
@@ -15,6 +15,7 @@ from stream_clf.saved import Tree
 from ..fields import Fields
 from ..files.reading import FileSource
 from ..files.reading.streams import Location
+from ..run import respell
 from ..slices import Slicer
 from .spool import outcome_tree
 
@@ -31,6 +32,7 @@ class Job:
     sizes: list[int | None]
     format: str | None
     fields: Fields
+    spellings: Mapping[Hashable, Hashable]
     settings: Settings
     shares: int
     keeps_predictions: bool
@@ -86,6 +88,7 @@ def take_turn(index: int, share: Share, job: Job, models: bytes, count: int) -> 
     records = []
     try:
         for batch in reader.take(count):
+            respell(job.spellings, batch)
             outcome = outcome_tree(engine.process(batch), job.keeps_predictions)
             records.append((outcome, batch.rejects))
     except BaseException:

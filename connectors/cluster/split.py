@@ -100,7 +100,7 @@ class Split:
             )
         for_workers = self._cluster.for_workers
         paths = [at.path if at.is_url else str(for_workers(Path(at.path))) for at in locations]
-        reading = paths, sizes, options.format, self._run.fields
+        reading = paths, sizes, options.format, self._run.fields, self._run.spellings
         keeps_predictions = options.predictions is not None
         settings = self._run.engine.settings
         return Job(os.urandom(8).hex(), *reading, settings, shares, keeps_predictions)
@@ -146,9 +146,8 @@ class Split:
             self._cluster.map(take_turn, {first: tasks[first]}, (job, base, 256), heed_stop)
         self._is_warm = True
         turns = self._cluster.map(take_turn, tasks, (job, base, count), heed_stop)
-        if not self._round and any(
-            _has_label_lists(t.models, self._models) for t in turns.values()
-        ):
+        parts = [turn.models for turn in turns.values()]
+        if not self._round and any(_has_label_lists(part, self._models) for part in parts):
             # All shares must score alike, also one that has met no label yet.
             self._models = {name: MultiLabelClassifier(m) for name, m in self._models.items()}
             self._shares = [Share()] * len(self._shares)
@@ -156,7 +155,7 @@ class Split:
         for index, turn in turns.items():
             self._shares[index] = turn.share
             self._spool.add(index, turn.records)
-        self._merge([turn.models for turn in turns.values()], base)
+        self._merge(parts, base)
         self._round += 1
         if self._round == 1 and (idle := sum(not share.events for share in self._shares)):
             logger.info(

@@ -55,6 +55,14 @@ def test_exact_merges_give_the_serial_model(log, dask_client):
     assert there.predict_proba_one(x) == pytest.approx(here.predict_proba_one(x), abs=1e-9)
 
 
+def test_a_files_labels_find_the_classes_that_a_model_knows(log, scheduler):
+    write_csv(log, [e | {"label": int(e["label"] == "yes")} for e in make_events(500)])
+    model = stream_clf.LogisticRegression()
+    model.learn_one({"a": 0.0}, "0"), model.learn_one({"a": 1.0}, "1")
+    replay(log, model, scheduler=scheduler)
+    assert (model.classes, model.counts["learned"]) == (["0", "1"], 502)
+
+
 def test_one_share_is_a_serial_run(log, split):
     summary, files = split(*OPTIONS, *OUTPUTS, "--shares", 1), read_csv("p.csv")
     assert summary == summary_of("replay", log, *OPTIONS, *OUTPUTS)
