@@ -8,7 +8,6 @@ from typing import Any, Protocol
 
 from stream_clf.batch import Batch, Labels
 from stream_clf.evaluation.held import events_between
-from stream_clf.features.texts import Texts
 from stream_clf.saved import Tree
 
 _FEWEST_EVENTS, _MOST_EVENTS, _FASTEST_GROWTH = 64, 2**24, 16
@@ -108,8 +107,7 @@ def between(batch: Batch, start: int, end: int) -> Batch:
 
     ids = batch.ids
     if ids is not None and end - start < len(batch):
-        offsets = ids.offsets[start : end + 1]
-        ids = Texts(offsets=offsets - offsets[0], data=ids.data[offsets[0] : offsets[-1]])
+        ids = ids.between(start, end)
     labels = Labels(cut(batch.labels.codes), batch.labels.values)
     events = events_between(batch.events, start, end)
     return Batch(events, labels, cut(batch.weights), ids, cut(batch.times))

@@ -5,7 +5,7 @@ Otherwise a backlog of events, read ahead of its labels, would time out for noth
 
 import dataclasses
 from collections import deque
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -18,7 +18,11 @@ from stream_clf.features.events import Events
 from stream_clf.features.texts import Texts
 
 from ..decoding import taken
+from ..slices import between
 from .records import Partition
+
+_NO_EVENTS, _NO_KEYS = Events.dense((), np.zeros((0, 0))), Texts.of([])
+_NO_TIMES = np.zeros(0, np.int64)
 
 
 @dataclasses.dataclass
@@ -37,25 +41,23 @@ class Piece:
 
     def split(self, count: int) -> tuple[Self, Self]:
         """Before event `count`."""
-        cut = int(self.offsets[count])
-        return self._between(0, count, 0, cut), self._between(
-            count, len(self.batch), cut, self.next_offset
-        )
+        cut, end = int(self.offsets[count]), len(self.batch)
+        return self._between(0, count, 0, cut), self._between(count, end, cut, self.next_offset)
 
     def _between(self, start: int, end: int, first_offset: int, next_offset: int) -> Self:
-        rows, span = np.arange(start, end), (first_offset, next_offset)
+        span = first_offset, next_offset
         rejects = slice(*self.reject_offsets.searchsorted(span))
-        batch = taken(self.batch, rows)
+        batch = between(self.batch, start, end)
         batch.rejects = self.batch.rejects[rejects]
         return type(self)(
             batch,
-            self.keys.take(rows),
+            self.keys.between(start, end),
             self.times[start:end],
             self.offsets[start:end],
             self.reject_offsets[rejects],
             self.tombstone_offsets[slice(*self.tombstone_offsets.searchsorted(span))],
             next_offset,
-            self.size * len(rows) // len(self.batch),
+            self.size * (end - start) // len(self.batch),
         )
 
 
@@ -91,64 +93,77 @@ class Interleaver:
     def take(self, behind: Collection[Partition], most: int) -> Step | None:
         """Records that nothing unfetched can precede. Partitions that are not `behind` are idle."""
         queues = {partition: queue for partition, queue in self._queues.items() if queue}
-        for queue in queues.values():
-            if len(queue[0].batch) > (count := most // len(queues) + 1):
-                queue.extendleft(reversed(queue.popleft().split(count)))
-        heads = {partition: queue[0] for partition, queue in queues.items()}
-        counts = {partition: 0 for partition, head in heads.items() if not len(head.batch)}
-        if not counts and heads and all(self._queues[partition] for partition in behind):
-            more = {p for p in heads if p in behind or len(self._queues[p]) > 1}
-            counts = {p: n for p, n in _counts_before_horizon(heads, more).items() if n}
-        if not counts:
+        clocks = {p: _NO_TIMES for p, queue in queues.items() if not len(queue[0].batch)}
+        if not clocks and queues and all(partition in queues for partition in behind):
+            clocks = _earliest(
+                {p: _clock(queue, most) for p, queue in queues.items()}, behind, most
+            )
+        if not clocks:
             return None
-        return self._merged({p: self._pop(p, count) for p, count in counts.items()})
-
-    def _pop(self, partition: Partition, count: int) -> Piece:
-        queue = self._queues[partition]
-        piece = queue.popleft()
-        if count < len(piece.batch):
-            piece, rest = piece.split(count)
-            queue.appendleft(rest)
-        return piece
-
-    def _merged(self, pieces: Mapping[Partition, Piece]) -> Step:
-        labels = [p for at, p in pieces.items() if at.topic == self._labels_topic and len(p.batch)]
-        events = [p for at, p in pieces.items() if at.topic != self._labels_topic and len(p.batch)]
-        batch, keys, event_times = _in_order(events)
+        popped = {
+            partition: self._pop(partition, len(clock)) for partition, clock in clocks.items()
+        }
+        labels = [partition for partition in clocks if partition.topic == self._labels_topic]
+        events = [partition for partition in clocks if partition.topic != self._labels_topic]
+        batch, keys, event_times = _in_order(events, popped, clocks)
+        joined, _, label_times = _in_order(labels, popped, clocks)
         late = None
-        if labels:
-            joined, _, label_times = _in_order(labels)
+        if len(joined):
             late = LateLabels.of(joined)
             late.positions = event_times.searchsorted(label_times)
-        batch.rejects = [reject for piece in pieces.values() for reject in piece.batch.rejects]
-        tombstones = sum(len(piece.tombstone_offsets) for piece in pieces.values())
-        positions = {partition: piece.next_offset for partition, piece in pieces.items()}
-        return Step(batch, keys, late, tombstones, positions)
+        pieces = [piece for own in popped.values() for piece in own]
+        batch.rejects = [reject for piece in pieces for reject in piece.batch.rejects]
+        tombstones = sum(len(piece.tombstone_offsets) for piece in pieces)
+        return Step(
+            batch, keys, late, tombstones, {p: own[-1].next_offset for p, own in popped.items()}
+        )
+
+    def _pop(self, partition: Partition, count: int) -> list[Piece]:
+        queue, pieces = self._queues[partition], []
+        while queue and len(queue[0].batch) <= count:
+            pieces.append(queue.popleft())
+            count -= len(pieces[-1].batch)
+        if count:
+            first, queue[0] = queue[0].split(count)
+            pieces.append(first)
+        return pieces
 
 
-def _counts_before_horizon(
-    heads: Mapping[Partition, Piece], more: Collection[Partition]
-) -> dict[Partition, int]:
-    """What follows a head comes after its latest time, so all before the earliest such is safe."""
-    limits = [(head.times.max(), rank) for rank, (p, head) in enumerate(heads.items()) if p in more]
-    if not limits:
-        return {partition: len(head.batch) for partition, head in heads.items()}
-    horizon, limiting = min(limits)
+def _clock(queue: Iterable[Piece], most: int) -> Ints:
+    """The latest time so far, at each of a partition's next records."""
+    return np.maximum.accumulate(np.concatenate([piece.times[:most] for piece in queue])[:most])
+
+
+def _earliest(
+    clocks: Mapping[Partition, Ints], behind: Collection[Partition], most: int
+) -> dict[Partition, Ints]:
+    """Cut the clocks at the earliest point past which some partition's next record is unknown."""
+    parts = list(clocks.values())
+    unknown = [partition in behind or len(clock) == most for partition, clock in clocks.items()]
+    if limits := [(clock[-1], rank) for rank, clock in enumerate(parts) if unknown[rank]]:
+        horizon, limiting = min(limits)
+        parts = [
+            clock[: clock.searchsorted(horizon, "right" if rank <= limiting else "left")]
+            for rank, clock in enumerate(parts)
+        ]
+    counts = np.array([len(part) for part in parts])
+    if counts.sum() > most:
+        ranks = np.arange(len(parts)).repeat(counts)[np.concatenate(parts).argsort(kind="stable")]
+        counts = np.bincount(ranks[:most], minlength=len(parts))
     return {
-        partition: int(_clock(head).searchsorted(horizon, "right" if rank <= limiting else "left"))
-        for rank, (partition, head) in enumerate(heads.items())
+        p: clock[:count] for (p, clock), count in zip(clocks.items(), counts, strict=True) if count
     }
 
 
-def _clock(piece: Piece) -> Ints:
-    return np.maximum.accumulate(piece.times)
-
-
-def _in_order(pieces: Sequence[Piece]) -> tuple[Batch, Texts, Ints]:
+def _in_order(
+    partitions: Sequence[Partition],
+    popped: Mapping[Partition, list[Piece]],
+    clocks: Mapping[Partition, Ints],
+) -> tuple[Batch, Texts, Ints]:
+    pieces = [piece for partition in partitions for piece in popped[partition] if len(piece.batch)]
     if not pieces:
-        none = np.zeros(0, np.int64)
-        return Batch(Events.dense((), np.zeros((0, 0))), Labels(none, [])), Texts.of([]), none
-    times = np.concatenate([_clock(piece) for piece in pieces])
+        return Batch(_NO_EVENTS, Labels(_NO_TIMES, [])), _NO_KEYS, _NO_TIMES
+    times = np.concatenate([clocks[partition] for partition in partitions])
     if len(pieces) == 1:
         return dataclasses.replace(pieces[0].batch), pieces[0].keys, times
     order, whole = times.argsort(kind="stable"), _concatenated([piece.batch for piece in pieces])

@@ -7,8 +7,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
 from stream_clf.batch import Reject
 from stream_clf.errors import InputError, StreamClfError
 from stream_clf.features.texts import Texts
@@ -111,11 +109,11 @@ class _Records:
         burst, due = max(1, int(rate * _SECONDS_PER_BURST)), time.monotonic()
         for keys, values in self:
             for first in range(0, len(values), burst):
-                rows = np.arange(first, min(first + burst, len(values)))
+                end = min(first + burst, len(values))
                 time.sleep(max(0, due - time.monotonic()))
-                yield keys and keys.take(rows), values.take(rows)
+                yield keys and keys.between(first, end), values.between(first, end)
                 # After a stall, do not make up for more than a second.
-                due = max(due, time.monotonic() - 1) + len(rows) / rate
+                due = max(due, time.monotonic() - 1) + (end - first) / rate
 
     def _keyed(self, values: Texts, records: list[bytes]) -> tuple[Texts | None, Texts]:
         """Keys are spelled as ids are, so that an event and its label get the same one."""

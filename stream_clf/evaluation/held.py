@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from ..compiled import Ints
 from ..features.events import Events
-from ..features.texts import Texts
 from ..saved import Tree
 from .packed import packed, restored, unpacked
 
@@ -55,8 +54,7 @@ def events_between(events: Events, start: int, end: int) -> Events:
     starts, names = events.starts[start : end + 1], events.names
     first, last = starts[0], starts[-1]
     if len(events.keys):
-        offsets = names.offsets[first : last + 1]
-        names = Texts(offsets=offsets - offsets[0], data=names.data[offsets[0] : offsets[-1]])
+        names = names.between(first, last)
     return Events(
         columns=events.columns,
         matrix=events.matrix[start:end],

@@ -49,6 +49,11 @@ class Texts(State):
     def take(self, indices: Ints) -> Self:
         return self.gather(self.data, self.offsets[indices], self.offsets[indices + 1])
 
+    def between(self, start: int, end: int) -> Self:
+        """Consecutive strings, which share this one's data."""
+        offsets = self.offsets[start : end + 1]
+        return type(self)(offsets=offsets - offsets[0], data=self.data[offsets[0] : offsets[-1]])
+
     def to_list(self) -> list[str]:
         data, offsets = self.data.tobytes(), self.offsets.tolist()
         spans = zip(offsets, offsets[1:], strict=False)  # noqa: RUF007
