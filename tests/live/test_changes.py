@@ -87,6 +87,16 @@ def test_a_topic_that_is_created_again_stops_it(job, topics):
     job.wait_for(36)
 
 
+def test_a_deleted_topic_stops_it_and_stays_deleted(job, topics):
+    with job.live() as finish:
+        job.add(1)
+        job.wait_for(6)
+        topics.delete(job.topic)
+        with pytest.raises(InputError, match="has no topic"):
+            finish.running.result(60)
+    assert not topics.partitions(job.topic)
+
+
 def test_added_partitions_are_read_from_their_start(job, topics):
     with job.live() as finish:
         job.add(1)

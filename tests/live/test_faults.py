@@ -130,7 +130,7 @@ def test_nothing_is_lost_or_repeated(broker, kafka, topics, tmp_path):
             wait_for_commits(survivor, folder)
         survivor.terminate()
         assert_ends_with(survivor, 0)
-        print(survivor.said())
+
         assert_work_is_left()
 
     live = consume(topic, until_end=True, **options)

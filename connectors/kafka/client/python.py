@@ -120,7 +120,6 @@ def _consumer(settings: Settings, partitions: int = 1, group_id: str | None = No
         enable_auto_commit=False,
         auto_offset_reset="none",
         isolation_level="read_committed",
-        allow_auto_create_topics=False,
         fetch_max_wait_ms=100,
         fetch_max_bytes=2**24,
         max_partition_fetch_bytes=fetch_bytes(partitions),

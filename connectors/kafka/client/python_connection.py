@@ -53,6 +53,8 @@ def opened(kind: Callable[..., Any], settings: Settings, **config: Any) -> Any:
 
     def network(**options: Any) -> Any:
         networks.append(KafkaNetClient(**options))
+        # The option of this name never gets here, and a deleted topic would come back empty.
+        networks[-1].cluster.config["allow_auto_create_topics"] = False
         return networks[-1]
 
     with _connection_errors() as causes:

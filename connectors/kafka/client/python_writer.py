@@ -142,6 +142,5 @@ def _producer(settings: Settings, transactions: Transactions | None) -> Any:
         compression_type=properties["compression.type"].replace("none", "") or None,
         # After each commit, the broker asks the next transaction to wait a moment.
         retry_backoff_ms=10,
-        allow_auto_create_topics=False,
         metrics_enabled=False,
     )
