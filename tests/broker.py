@@ -9,6 +9,7 @@ user's cache folder. Topics live in a temporary folder and go when the broker do
 import argparse
 import base64
 import contextlib
+import os
 import shutil
 import signal
 import socket
@@ -113,6 +114,7 @@ class Broker:
         """An outage in which connections stay open and nothing answers."""
         self.process.send_signal(signal.SIGSTOP)
         try:
+            os.waitpid(self.process.pid, os.WUNTRACED)  # Its threads run on for a moment.
             yield
         finally:
             self.process.send_signal(signal.SIGCONT)
