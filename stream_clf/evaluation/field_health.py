@@ -1,11 +1,14 @@
 """How each field of a stream was read, and what looks wrong with it."""
 
+import itertools
 import re
+from collections.abc import Hashable
 from typing import Any, Self
 
 import numpy as np
 
 from ..batch import NONE, Batch, Labels
+from ..features.events import Events
 from ..saved import Tree
 from .field_findings import findings
 from .field_profile import Profile
@@ -14,6 +17,8 @@ from .text_census import TextCensus
 
 MAX_FIELDS = 1000
 
+_FEW_EVENTS, _BATCHES_GATHERED = 8, 64
+
 
 class FieldHealth:
     """Watches batches in bounded memory. Where they were cut has no effect on the summary."""
@@ -21,29 +26,51 @@ class FieldHealth:
     def __init__(self) -> None:
         self._sample = FieldSample()
         self._census = TextCensus()
+        self._small: list[tuple[Events, list[Hashable]]] = []
+        """Batches that wait to be looked at together, since a look has a high fixed cost."""
 
     def add(self, batch: Batch, labelled: bool = True) -> None:
         """Look at the next events and, if `labelled`, at their own labels."""
-        events = batch.events
+        labels = batch.labels if labelled else Labels(np.full(len(batch), NONE), [])
+        if len(batch) > _FEW_EVENTS:
+            self._catch_up()
+            self._look_at(batch.events, labels)
+            return
+        named = [None if code == NONE else labels.values[code] for code in labels.codes.tolist()]
+        self._small.append((batch.events, named))
+        if len(self._small) >= _BATCHES_GATHERED:
+            self._catch_up()
+
+    def _catch_up(self) -> None:
+        small, self._small = self._small, []
+        # Only batches with the same columns are joined, so that each event reads as it would alone.
+        for _, alike in itertools.groupby(small, key=lambda batch: id(batch[0].columns)):
+            events, labels = zip(*alike, strict=True)
+            self._look_at(Events.concatenate(events), Labels.of(itertools.chain(*labels)))
+
+    def _look_at(self, events: Events, labels: Labels) -> None:
         self._census.add(events, self._sample.events)
-        labels = batch.labels if labelled else Labels(np.broadcast_to(NONE, len(events)), [])
         self._sample.add(events, labels)
 
     def merge(self, other: Self) -> None:
         """Take in what another has seen, as if its events followed these."""
+        self._catch_up()
+        other._catch_up()
         self._census.absorb(other._census.snapshot(), self._sample.events)
         self._sample.merge(other._sample)
 
     def snapshot(self) -> Tree:
+        self._catch_up()
         return {"sample": self._sample.snapshot(), "census": self._census.snapshot()}
 
     def restore(self, tree: Tree) -> None:
         self._sample.restore(tree["sample"])
-        self._census = TextCensus()
+        self._census, self._small = TextCensus(), []
         self._census.absorb(tree["census"])
 
     def summary(self) -> dict[str, Any]:
         """Plain data. Its figures rest on `sampled` events; stray text is sought in all."""
+        self._catch_up()
         sample = self._sample
         profiles, unlisted = self._profiles()
         labels = Labels(sample.whole().labels, list(sample.label_codes))

@@ -17,6 +17,7 @@ Table: TypeAlias = list[Any]
 
 _CHUNK_ROWS = 8192
 _CHUNKS_UNPACKED = 16  # A short queue is not worth the time.
+_CHUNKS_UNJOINED = 32  # Joining many at once spreads its fixed cost.
 
 
 def taken(table: Table, rows: Ints) -> Table:
@@ -117,6 +118,13 @@ class _Chunk:
     def __post_init__(self) -> None:
         self.table = list(map(packed, self.table))
 
+    @staticmethod
+    def joined(chunks: list["_Chunk"]) -> "_Chunk":
+        if len(chunks) == 1:
+            return chunks[0]
+        numbers, present, *table = joined([[c.numbers, c.present, *c.table] for c in chunks])
+        return _Chunk(numbers, present, table)
+
     def rows_of(self, numbers: Ints) -> Ints:
         if self.numbers[-1] - self.numbers[0] == len(self.numbers) - 1:
             return numbers - int(self.numbers[0])
@@ -132,10 +140,13 @@ class Shelf:
 
     def __init__(self, tree: Tree = ()) -> None:
         self._chunks = [_Chunk(n, present.copy(), table_of(table)) for n, present, table in tree]
+        self._unjoined = len(self._chunks)
 
     def add(self, first: int, table: Table) -> None:
         if count := len(table[-1]):
-            self._join_small()
+            self._unjoined += 1
+            if self._unjoined >= _CHUNKS_UNJOINED or count > _CHUNKS_UNJOINED:
+                self._join_small()
             self._chunks.append(
                 _Chunk(np.arange(first, first + count), np.ones(count, bool), table)
             )
@@ -163,14 +174,14 @@ class Shelf:
         return (joined(parts[::-1]), positions[wanted]) if parts else None
 
     def _join_small(self) -> None:
-        kept: list[_Chunk] = []
+        groups: list[tuple[int, list[_Chunk]]] = []
         for chunk in self._chunks:
-            while kept and _should_join(len(kept[-1].numbers), len(chunk.numbers)):
-                columns = [[c.numbers, c.present, *c.table] for c in (kept.pop(), chunk)]
-                numbers, present, *table = joined(columns)
-                chunk = _Chunk(numbers, present, table)
-            kept.append(chunk)
-        self._chunks = kept
+            size, members = len(chunk.numbers), [chunk]
+            while groups and _should_join(groups[-1][0], size):
+                earlier_size, earlier = groups.pop()
+                size, members = earlier_size + size, earlier + members
+            groups.append((size, members))
+        self._chunks, self._unjoined = [_Chunk.joined(members) for _, members in groups], 0
 
     def snapshot(self) -> Tree:
         return [(c.numbers, c.present.copy(), table_tree(c.table)) for c in self._chunks]
