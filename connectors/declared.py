@@ -104,7 +104,8 @@ def _converted(name: str, value: Any, default: Any, option: Option) -> Any:
             return convert(value)
         return tuple(map(convert, value if isinstance(value, list | tuple | set) else [value]))
     except (ValueError, TypeError) as error:
-        reason = error if isinstance(error, UsageError) else f"{value!r} is no {option.metavar}"
+        shown = f"a {type(value).__name__}" if "\n" in repr(value) else repr(value)
+        reason = error if isinstance(error, UsageError) else f"{shown} is no {option.metavar}"
         raise UsageError(f"{flag(name)}: {reason}") from None
 
 

@@ -25,6 +25,10 @@ class Fields:
     """Whether input without the label's field is a mistake."""
     optional: tuple[str, ...] = ()
     """Other fields that the input need not have, such as those that a saved model names."""
+    learned: tuple[str, ...] = ()
+    """The fields that a saved model learned from. Columns are given these spellings."""
+    usual: tuple[str, ...] = ()
+    """Those of them that most events had."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "label", field_names(self.label))
@@ -69,11 +73,22 @@ class Fields:
             raise no_such_field(source, name, option, names)
 
 
+class MissingField(InputError):
+    option: str
+    facts: str
+    """The message without its cure."""
+
+
 def no_such_field(source: str, name: str, option: str, names: Collection[str]) -> InputError:
-    listed = ", ".join(repr(n[:40]) for n in list(names)[:_NAMES_SHOWN]) or "none"
-    more = ", ..." if len(names) > _NAMES_SHOWN else ""
-    cure = suggestion(name, names) or f"; give {option} one of its fields: {listed}{more}"
-    return InputError(f"{source} has no field {name!r} for {option}{cure}")
+    cure = suggestion(name, names) or f"; give {option} one of its fields: {listed(names)}"
+    error = MissingField(f"{source} has no field {name!r} for {option}{cure}")
+    error.option, error.facts = option, f"{source} has no field {name!r}, only {listed(names)}"
+    return error
+
+
+def listed(names: Collection[str]) -> str:
+    shown = ", ".join(repr(name[:40]) for name in list(names)[:_NAMES_SHOWN]) or "none"
+    return shown + (", ..." if len(names) > _NAMES_SHOWN else "")
 
 
 def folded(name: str) -> str:

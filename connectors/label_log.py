@@ -1,18 +1,20 @@
 """Feeds a run the labels of a file in order of time, just ahead of the events."""
 
+import contextlib
 import dataclasses
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from stream_clf.batch import Batch
 from stream_clf.engine import LateLabels
+from stream_clf.errors import InputError
 from stream_clf.features.events import Events
 from stream_clf.saved import Tree
 
-from .fields import Fields
+from .fields import Fields, MissingField
 from .files.output_paths import is_stream
 from .files.reading import FileSource
 from .options import ReplayOptions
@@ -20,19 +22,24 @@ from .run import Run
 
 _NO_EVENTS = Events.dense((), np.empty((0, 0)))
 _UNTIMED = "without --time no label is late: each is learned right after its event is predicted"
+_CURES = {
+    "--id": "give the id's field the name that it has among the events",
+    "--time": "name the one that says when each label came with --labels-time",
+}
 
 
 class LabelLog:
     """A log that is in time order is streamed. Any other is sorted in memory, when first opened."""
 
     def __init__(self, run: Run, options: ReplayOptions, position: Tree) -> None:
-        path, time = Path(options.labels or ""), options.labels_time or options.time
+        paths, time = options.labels, options.labels_time or options.time
         fields = Fields(run.fields.label, run.fields.id, time, date_order=run.fields.date_order)
         self._run, self.position = run, position
-        self._needs_sorting = position is None and not _is_in_time_order(path, fields)
-        self.source = FileSource([path], fields, position=position)
-        # Reading now shows a missing field or a changed log before anything is written.
-        self._next = self.source.read()
+        with _with_cures_for_labels():
+            self._needs_sorting = position is None and not _is_in_time_order(paths, fields)
+            self.source = FileSource(paths, fields, position=position)
+            # Reading now shows a missing field or a changed log before anything is written.
+            self._next = self.source.read()
 
     @property
     def notes(self) -> list[str]:
@@ -60,6 +67,17 @@ class LabelLog:
         self._next = self.source.read()
 
 
+@contextlib.contextmanager
+def _with_cures_for_labels() -> Iterator[None]:
+    """--id and --time name the events' fields too, so changing them is no cure."""
+    try:
+        yield
+    except MissingField as error:
+        if error.option not in _CURES:
+            raise
+        raise InputError(f"{error.facts}; {_CURES[error.option]}") from None
+
+
 def _sorted(batches: Iterable[Batch]) -> Batch:
     parts = [dataclasses.replace(batch, events=_NO_EVENTS) for batch in batches]
     labels = LateLabels.in_time_order(parts)
@@ -67,11 +85,11 @@ def _sorted(batches: Iterable[Batch]) -> Batch:
     return Batch(_NO_EVENTS, labels.labels, None, labels.ids, labels.times, rejects)
 
 
-def _is_in_time_order(path: Path, fields: Fields) -> bool:
-    if fields.time is None or is_stream(path):
+def _is_in_time_order(paths: Sequence[Path], fields: Fields) -> bool:
+    if fields.time is None or any(map(is_stream, paths)):
         return True
     latest = np.iinfo(np.int64).min
-    with FileSource([path], fields) as source:
+    with FileSource(paths, fields) as source:
         for batch in source:
             if batch.times is not None and len(batch):
                 if (np.diff(batch.times) < 0).any() or batch.times[0] < latest:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from .fields import Fields
 from .options import Named, RunOptions
 
 _ROLES = tuple(field.name for field in dataclasses.fields(Roles))
+_REMEMBERED = ("label", "id", "time", "date_order", "learned", "usual")
 
 
 def new_models(given: Iterable[Any]) -> dict[str, Any]:
@@ -105,6 +106,8 @@ def fields_for(options: RunOptions, models: Mapping[str, Any], before: Tree = No
         date_order=options.date_order or before.get("date_order"),
         needs_label=options.learns and not options.has_late_labels(),
         optional=tuple(name for name in roles.by_field() if name not in named),
+        learned=tuple(before.get("learned", ())),
+        usual=tuple(before.get("usual", ())),
     )
 
 
@@ -124,6 +127,10 @@ def _agreed(common: dict[str, set[str]], models: Mapping[str, Any]) -> Roles:
     return Roles(**agreed)
 
 
-def remembered(fields: Fields) -> Tree:
-    names = {name: getattr(fields, name) for name in ("label", "id", "time", "date_order")}
+def remembered(fields: Fields, seen: Sequence[Mapping[str, Any]] = ()) -> Tree:
+    """`seen` is the field health's list of fields, of a run that is done."""
+    names = {name: getattr(fields, name) for name in _REMEMBERED}
+    if seen:
+        names["learned"] = tuple(field["name"] for field in seen)
+        names["usual"] = tuple(field["name"] for field in seen if field["missing"] < 0.5)
     return names | dataclasses.asdict(fields.roles)

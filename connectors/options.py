@@ -155,8 +155,12 @@ class ReplayOptions(SplitOptions, RunOptions):
     format: str | None = option(
         FIELDS, "FORMAT", "csv, jsonl, parquet, arff, libsvm or vw (default: by name or content)"
     )
-    labels: Path | None = option(
-        LATE_LABELS, "FILE", "a log of labels, joined on --id in order of --time", convert=path
+    labels: tuple[Path, ...] = option(
+        LATE_LABELS,
+        "FILE",
+        "a log of labels, joined on --id in order of --time; repeatable",
+        default=(),
+        convert=path,
     )
     labels_time: str | None = option(
         LATE_LABELS, "FIELD", "the time field of that log, if it is not named as --time is"
@@ -164,13 +168,13 @@ class ReplayOptions(SplitOptions, RunOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.labels_time is not None and (self.labels is None or self.time is None):
+        if self.labels_time is not None and (not self.labels or self.time is None):
             raise UsageError("--labels-time needs --labels FILE and --time FIELD")
         if self.settings().needs_times and self.time is None:
             raise UsageError("a span of time needs the events' times; name their field with --time")
 
     def has_late_labels(self) -> bool:
-        return self.labels is not None
+        return bool(self.labels)
 
     def command(self, paths: list[str]) -> list[str]:
         return ["stream-clf", "replay", *paths, *self.arguments()]

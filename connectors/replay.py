@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from stream_clf.batch import Batch
-from stream_clf.errors import UsageError
+from stream_clf.errors import InputError, UsageError
+from stream_clf.evaluation.clock import NO_TIME
+from stream_clf.evaluation.windows import iso_time
 from stream_clf.saved import Tree
 
 from .fields import Fields
@@ -40,7 +42,7 @@ def replay(source: Any, model: Any = None, **options: Any) -> Result:
 
 def run_replay(source: Any, options: ReplayOptions, progress: Progress | None = None) -> Result:
     paths = _paths_of(source)
-    inputs = [*paths, *([os.fspath(options.labels)] if options.labels else [])]
+    inputs = [*paths, *map(os.fspath, options.labels)]
     if inputs.count("-") > 1:
         raise UsageError("standard input can be read only once; name - once")
     check_outputs(options, inputs)
@@ -81,6 +83,7 @@ class Replay:
         self._schedule, self._has_news = Schedule(options.checkpoint_every), False
         self._position = self._slices.position()
         self._resumed_at = run.engine.events if resumed else None
+        self._loaded_time = NO_TIME if resumed else run.engine.clock.now
 
     def play(self, progress: Progress | None) -> Result:
         with StopSignals() as stop:
@@ -96,6 +99,7 @@ class Replay:
             self._honour(stop)
             self._position = self._slices.position()
             self._tell_of_resuming()
+            self._refuse_to_save_a_repeat()
             # A repeat of this run could as well go on from the checkpoint before.
             if not self._schedule.is_stretched:
                 self._commit()
@@ -111,6 +115,16 @@ class Replay:
             self._labels.feed(batch)
         self._run.step(part)
         self._position, self._has_news = self._slices.position(), True
+
+    def _refuse_to_save_a_repeat(self) -> None:
+        """Yesterday's log once more would displace the waiting events, and teach wrong labels."""
+        options, engine = self._run.options, self._run.engine
+        is_past = engine.clock.now == self._loaded_time and engine.clock.behind > engine.events / 2
+        if is_past and options.save:
+            raise InputError(
+                f"{options.load} has seen events up to {iso_time(self._loaded_time)}, and none of "
+                f"these is later; {options.save} was not written, so give the next log"
+            )
 
     def _tell_of_resuming(self) -> None:
         """Only once the input has been found unchanged."""

@@ -13,6 +13,7 @@ from stream_clf.features.labels import canonical
 from stream_clf.saved import Tree
 
 from .declared import first_difference
+from .fields import Fields, listed
 from .files.output_file import writing
 from .models import class_spellings, descriptions, fields_for, new_models, read_saved, remembered
 from .options import RunOptions
@@ -121,7 +122,8 @@ class Run:
         summary = self.engine.summary()
         seconds = time.perf_counter() - self._start[0]
         rate = (self.engine.events - self._start[1]) / seconds
-        notes = [*sorted(self._notes), *summary["notes"], *self._rejects]
+        lacking = _on_lacking_fields(self.fields, summary["field_health"])
+        notes = [*sorted(self._notes), *lacking, *summary["notes"], *self._rejects]
         if summary["rejected"] > len(self._rejects):
             where = "its output has" if self.options.rejects else "--rejects FILE would keep"
             notes.append(f"{summary['rejected']:,} records were rejected; {where} them all")
@@ -149,8 +151,8 @@ class Run:
         # Last, so that a run with --load and --save of one file can be repeated after a failure.
         if options.save:
             with writing(options.save):
-                state = self.engine.carry_over() | {"fields": remembered(self.fields)}
-                saved.write(options.save, state)
+                fields = remembered(self.fields, result["field_health"]["fields"])
+                saved.write(options.save, self.engine.carry_over() | {"fields": fields})
         return result
 
     def close(self) -> None:
@@ -177,6 +179,14 @@ def _engine(options: RunOptions, settings: Settings, state: Tree, is_resumed: bo
                 "leave out --model"
             )
     return Engine.restore(state, settings, allow_pickle=options.allow_pickle)
+
+
+def _on_lacking_fields(fields: Fields, health: Mapping[str, Any]) -> list[str]:
+    seen = {field["name"] for field in health["fields"]}.union(fields.roles.drop)
+    lacking = [name for name in fields.usual if name not in seen]
+    if not lacking or not health["events"] or health["unlisted_fields"]:
+        return []
+    return [f"the saved model learned from fields that these events lack: {listed(lacking)}"]
 
 
 def _with_classes_as_read(settings: Settings, spellings: Mapping[Hashable, Hashable]) -> Settings:

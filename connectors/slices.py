@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
 from stream_clf.batch import Batch, Labels
+from stream_clf.evaluation.clock import with_slips_marked
 from stream_clf.evaluation.held import events_between
 from stream_clf.saved import Tree
 
@@ -61,6 +62,8 @@ class Slicer:
             if batch is None:
                 self._before = self._after
                 return
+            if batch.times is not None:
+                batch.times = with_slips_marked(batch.times)
             yield from ((batch, part) for part in self._slices(batch))
 
     def _check_unchanged(self) -> None:

@@ -111,6 +111,11 @@ class Engine:
         return self._counts["events"]
 
     @property
+    def clock(self) -> Clock:
+        """The events' time."""
+        return self._intake.clock
+
+    @property
     def rejected(self) -> int:
         return self._counts["rejected"]
 
@@ -192,7 +197,12 @@ class Engine:
             until = END_OF_TIME if all_labels or is_untimed else self._intake.clock.now
             self._schedule.expect(codes if batch.ids is None else id_keys(batch.ids), until)
         stages = staged(batch.events, self._schedule.plan(arrivals, ending))
-        forecasts, guesses = self._predict(stages)
+        try:
+            forecasts, guesses = self._predict(stages)
+        except Exception:
+            # A service goes on after a model's error, and these events are waiting already.
+            self._schedule.settle(Predicted.nothing(arrivals.stamps, len(self.models)).table())
+            raise
         coded = [entry.coded(forecasts[name]) for name, entry in self._contestants.items()]
         choices, probabilities = map(list, zip(*coded, strict=True))
         predicted = Predicted(arrivals.weights, arrivals.stamps, choices + guesses, probabilities)
@@ -358,7 +368,8 @@ def merged_summary(engines: Sequence[Engine]) -> dict[str, Any]:
         summary["parallel_learners"] = len(engines)
         for engine in engines:
             health.merge(engine.field_health)
-    return summary | {"field_health": health.summary(), "notes": list(notes_on(summary, settings))}
+    notes = list(notes_on(summary, settings, max(engine.clock.now for engine in engines)))
+    return summary | {"field_health": health.summary(), "notes": notes}
 
 
 def _for_each_label(model: Any) -> Any:

@@ -15,6 +15,7 @@ from .batch import NONE, Batch, Labels
 from .compiled import Ints
 from .engine import Engine, LateLabels, Outcome, Settings
 from .errors import InputError, UsageError
+from .evaluation.clock import YEAR
 from .evaluation.label_sets import labels_in
 from .features.labels import canonical_ids
 from .features.mappings import events_of
@@ -40,13 +41,17 @@ class Prediction(NamedTuple):
 class LiveClassifier:
     """Predicts an event now, and scores and learns it when its label comes. Threads may share it.
 
+    `model` is a learner, a spec such as `"logistic"`, or any river classifier.
     `settings` are those of `Settings`, such as `label_timeout`, `unlabelled`, `window`,
     `positive`, `threshold`, `alert_rate` and `explain`. A `time` is a datetime, an ISO string or
     an epoch number, and is now by default.
     """
 
     def __init__(self, model: Any = None, **settings: Any) -> None:
-        model = learners.from_spec(learners.DEFAULT) if model is None else model
+        model = learners.DEFAULT if model is None else model
+        if isinstance(model, type):
+            raise UsageError(f"{model.__name__} is a class; give a model, as {model.__name__}()")
+        model = learners.from_spec(model) if isinstance(model, str) else model
         name = getattr(model, "name", type(model).__name__)
         self._start(Engine({name: model}, Settings(**settings, late_labels=True)))
 
@@ -55,6 +60,14 @@ class LiveClassifier:
         (self._name,) = engine.models
         self.windows: deque[dict[str, Any]] = deque(maxlen=_WINDOWS_KEPT)
         """The latest closed windows, oldest first. Pop them to pass them on."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self._lock:
+            return {"state": saved.dumps(self._engine.snapshot()), "windows": list(self.windows)}
+
+    def __setstate__(self, pickled: dict[str, Any]) -> None:
+        self._start(Engine.restore(saved.loads(pickled["state"]), allow_pickle=True))
+        self.windows.extend(pickled["windows"])
 
     @property
     def model(self) -> Any:
@@ -68,8 +81,11 @@ class LiveClassifier:
             raise InputError(f"a weight must be a finite number of 0 or more, not {weight}")
         events = events_of([x], getattr(self.model, "roles", Roles()))
         unlabelled, weights = Labels(np.array([NONE]), []), np.array([weight], float)
+        times = _times(time)
         with self._lock:
-            outcome = self._step(Batch(events, unlabelled, weights, _ids(id), _times(time)))
+            if not self._engine.events and times[0] > (now := int(_times(None)[0])) + YEAR:
+                self._engine.clock.start(now)
+            outcome = self._step(Batch(events, unlabelled, weights, _ids(id), times))
         return _prediction(outcome, self._name)
 
     def label(self, id: Hashable, y: Any, *, time: Time | None = None) -> str:
@@ -80,6 +96,8 @@ class LiveClassifier:
         """
         if isinstance(y, Mapping):
             y = [name for name in y if y[name]]
+        elif isinstance(y, str) and not y.strip():
+            y = None
         labels = Labels.of([labels_in(y) if isinstance(y, list | set | tuple) else y])
         with self._lock:
             before = self._engine.label_counts()

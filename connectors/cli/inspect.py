@@ -46,9 +46,10 @@ def _contents(path: Path, top: int) -> dict[str, Any]:
         return description
 
     tree = read_saved(path)
+    fields = tree.get("fields")
     return {
         "models": [{"name": name} | described(each) for name, each in tree["models"].items()],
-        "fields": tree.get("fields"),
+        "fields": fields and {key: value for key, value in fields.items() if key != "usual"},
         "waiting": tree.get("labels", {}).get("waiting", 0),
     }
 

@@ -48,7 +48,7 @@ class Sweep(Replay):
         self._cluster, self._engine = cluster, self._run.engine
         self._costs, self._is_warm = dict.fromkeys(self._engine.models, 1.0), False
         self._slices.source = Gathered(
-            self._slices.source, _MOST_FORECASTS // len(self._costs), options.labels is not None
+            self._slices.source, _MOST_FORECASTS // len(self._costs), bool(options.labels)
         )
         cluster.connect()
         logger.info(

@@ -7,7 +7,10 @@ from ..compiled import Ints, State, kernel
 NO_TIME = -(2**62)
 END_OF_TIME = 2**62
 
-_YEAR = 366 * 86400 * 10**6
+DAY = 86400 * 10**6
+YEAR = 366 * DAY
+
+_LONGEST_SLIP, _WITNESSES = 4, 16
 
 
 class Clock(State):
@@ -31,16 +34,46 @@ class Clock(State):
         _stamp(self, np.ascontiguousarray(times, np.int64), stamps)
         return stamps
 
+    def start(self, time: int) -> None:
+        """Give a clock that has not started a time by which to doubt its first timestamp."""
+        self.now = time if self.now == NO_TIME else self.now
+
     def after(self, times: Ints) -> int:
         """What the time would be after these timestamps."""
         return int(Clock(**self.snapshot()).stamp(times, len(times))[-1])
+
+
+def with_slips_marked(times: Ints) -> Ints:
+    """Mark timestamps over a day ahead of those on both sides, so that a clock passes over them.
+
+    A clock cannot look ahead, but a log's reader can. Where many stand out, the log is unsorted.
+    """
+    slips = []
+    falls = np.flatnonzero(times[:-_LONGEST_SLIP] > times[_LONGEST_SLIP:] + DAY)
+    for at in falls.tolist() if len(falls) <= _WITNESSES + len(times) // 100 else ():
+        before = times[max(at - _WITNESSES, 0) : max(at + 1 - _LONGEST_SLIP, 0)]
+        after = times[at + _LONGEST_SLIP : at + _WITNESSES]
+        if times[at] > before.max(initial=after.max()) + DAY:
+            slips.append(at)
+    if slips:
+        times = times.copy()
+        times[slips] = END_OF_TIME
+    return times
 
 
 @kernel
 def _stamp(clock: Clock, times: Ints, stamps: Ints) -> None:
     now, leaping, behind = clock.now, clock.leaping, 0
     for i in range(len(times)):
-        leaping = times[i] > now + _YEAR and now != NO_TIME and not leaping
+        if times[i] == END_OF_TIME:
+            clock.doubted += 1
+            ahead = i + 1
+            while now == NO_TIME and ahead < len(times):
+                now = now if times[ahead] == END_OF_TIME else times[ahead]
+                ahead += 1
+            stamps[i] = now
+            continue
+        leaping = times[i] > now + YEAR and now != NO_TIME and not leaping
         if leaping:
             clock.doubted += 1
         else:

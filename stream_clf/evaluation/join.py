@@ -7,7 +7,7 @@ import numpy as np
 from ..batch import NONE
 from ..compiled import Ints
 from ..saved import Tree
-from .clock import END_OF_TIME, NO_TIME, Clock
+from .clock import END_OF_TIME, NO_TIME, YEAR, Clock
 from .held import Queue, Shelf, Table, joined, taken
 from .id_ring import IdRing, id_keys
 from .late_labels import LateLabels
@@ -46,6 +46,11 @@ class Join:
             self._restore(tree)
 
     def add(self, late: LateLabels, codes: Ints) -> None:
+        if late.positions is not None and late.times is not None and len(late):
+            # Such a label moves time on at once, so even the first must not be believed blindly.
+            now = self._matcher.now
+            if now != NO_TIME and late.times[0] > now + YEAR:
+                self.clock.start(now)
         table = [id_keys(late.ids), codes, self.clock.stamp(late.times, len(late))]
         if late.positions is None:
             self.queue.add(table)

@@ -5,6 +5,7 @@ from typing import Any
 
 from .classes import differing_in_case
 from .settings import Settings
+from .windows import iso_time
 
 _COUNTED = {
     "over_cap": "{:,} events stopped waiting early, at --max-waiting; raise it or wait less long",
@@ -15,11 +16,15 @@ _COUNTED = {
     "out_of_order": "{:,} labels are out of time order; each took effect after those before it",
     "ignored_inline": "{:,} labels in the events themselves were ignored in favour of late labels",
     "abandoned": "{:,} loaded events stopped waiting, because labels now come another way",
-    "doubted_timestamps": "{:,} timestamps leapt over a year ahead and did not move the clock",
+    "doubted_timestamps": "{:,} timestamps leapt far ahead of the rest and did not move the clock",
 }
 
+_SPREADSHEET_DAYS = range(36526, 54789)  # 2000 to 2049
+_FEW_EVENTS = 20
 
-def notes_on(summary: dict[str, Any], settings: Settings) -> Iterator[str]:
+
+def notes_on(summary: dict[str, Any], settings: Settings, now: int) -> Iterator[str]:
+    """`now` is the time on the events' clock."""
     classes = [entry["class"] for entry in summary["classes"]]
     for group in differing_in_case(classes):
         yield f"the labels {_listed(group)} differ only in letter case and are separate classes"
@@ -29,7 +34,11 @@ def notes_on(summary: dict[str, Any], settings: Settings) -> Iterator[str]:
     if has_alerts and summary["positive"] is None and classes:
         yield "alerts are for one of the first two classes; name the one you mean with --positive"
     if settings.needs_times and summary["late_timestamps"] > summary["events"] / 2:
-        yield "most events are earlier than one before them; sort them by time, oldest first"
+        yield (
+            f"most events are earlier than one before them (the latest is at {iso_time(now)}); "
+            "sort them by time, oldest first"
+        )
+    yield from _on_scores(summary, settings, now)
     if summary["cold_start"] > summary["events"] / 100:
         yield (
             f"the first {summary['cold_start']:,} events came before any had timed out, so they "
@@ -40,6 +49,30 @@ def notes_on(summary: dict[str, Any], settings: Settings) -> Iterator[str]:
     if strays and not counts["joined"]:
         yield f"none of {strays:,} labels has the id of an event; check --id"
     yield from (text.format(counts[name]) for name, text in _COUNTED.items() if counts.get(name))
+
+
+def _on_scores(summary: dict[str, Any], settings: Settings, now: int) -> Iterator[str]:
+    """Why the figures may say little about the models."""
+    classes, is_long = summary["classes"], summary["labelled"] >= _FEW_EVENTS
+    if len(classes) == 1 and is_long and not summary["multilabel"]:
+        only = f"every scored event is {classes[0]['class']!r}, so the figures say little"
+        has_silence = settings.late_labels and settings.unlabelled is None
+        cure = "; if no label means another class, give --label-timeout and --unlabelled CLASS"
+        yield only + cure * has_silence
+    confusions = filter(None, (model.get("confusion") for model in summary["models"]))
+    unpredicted = max((sum(confusion["unpredicted"]) for confusion in confusions), default=0)
+    share = unpredicted / sum(entry["weight"] for entry in classes) if unpredicted else 0
+    if share > 0.01 and (settings.delay or settings.late_labels) and is_long:
+        yield (
+            f"{share:.0%} of the scored events came before any label was learned; they got no "
+            "prediction, and count as errors"
+        )
+    has_stalled = share > 0.99 or summary["cold_start"] == summary["events"]
+    if settings.needs_times and has_stalled and now // 10**6 in _SPREADSHEET_DAYS:
+        yield (
+            f"times such as {now / 10**6:.2f} were read as seconds since 1970; if they are a "
+            "spreadsheet's day numbers, format the column as dates and save it again"
+        )
 
 
 def _listed(values: list[Any]) -> str:

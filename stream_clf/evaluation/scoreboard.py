@@ -50,6 +50,13 @@ class Predicted(NamedTuple):
         models = (len(table) - 2 - len(BASELINES)) // 2
         return cls(table[0], table[1], table[2:-models], table[-models:])
 
+    @classmethod
+    def nothing(cls, stamps: Ints, models: int) -> "Predicted":
+        """For events that were not predicted. They have no weight, so they are never scored."""
+        count = len(stamps)
+        choices = [np.full(count, NONE)] * (models + len(BASELINES))
+        return cls(np.zeros(count), stamps, choices, [np.zeros((count, 0))] * models)
+
 
 class Scoreboard:
     multilabel = False
@@ -139,11 +146,8 @@ class Scoreboard:
                 card.rescore(flip=len(self.seen) == 2)
 
     def _close(self) -> Windows:
-        codes, models = np.zeros(0, np.int64), len(self.models)
-        nothing = Predicted(
-            UNWEIGHTED, codes, [codes] * len(self.tallies), [np.zeros((0, 0))] * models
-        )
-        return self._score(codes, nothing, closing=True)
+        none = np.zeros(0, np.int64)
+        return self._score(none, Predicted.nothing(none, len(self.models)), closing=True)
 
     def _score(self, truth: Ints, predicted: Predicted, closing: bool = False) -> Windows:
         cuts, scored = self.panes.cut(predicted.stamps, closing), self.scored

@@ -1,8 +1,11 @@
 import datetime
+import pickle
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from river import dummy
 
 import stream_clf
 from stream_clf import InputError, LiveClassifier, LogisticRegression
@@ -79,3 +82,45 @@ def test_lists_of_labels():
         live.predict(x, number)
         live.label(number, [x["shop"], *["large"] * y])
     assert live.predict({"amount": 3, "shop": "web"}, "last").label == ("large", "web")
+
+
+@pytest.mark.parametrize("wild", ["event", "label"])
+def test_a_wild_first_time_does_not_stop_the_clock(wild):
+    live, now = LiveClassifier("logistic", label_timeout="1h"), time.time()
+    times = {"event": now, "label": now} | {wild: now + 10**9}
+    live.predict({"a": 1}, 1, time=times["event"])
+    live.predict({"a": 2}, 2, time=now)
+    assert live.label(1, "yes", time=times["label"]) == "joined"
+    assert live.label(2, "no", time=now + 60) == "joined"
+    live.predict({"a": 3}, 3, time=now + 60)
+    assert live.label(3, "no", time=now + 7200) == "too_late"
+
+
+def test_a_pickled_copy_goes_on_apart():
+    live = LiveClassifier("logistic")
+    live.predict({"a": 1}, 1)
+    twin = pickle.loads(pickle.dumps(live))
+    assert twin.label(1, "") == "empty"
+    assert twin.label(1, "yes") == "joined"
+    assert (twin.model.classes, live.model.classes) == (["yes"], [])
+
+
+class Fussy(dummy.PriorClassifier):
+    def predict_proba_one(self, x):
+        if "bad" in x:
+            raise KeyError("bad")
+        return super().predict_proba_one(x)
+
+
+def test_a_models_error_on_one_event_spoils_no_other():
+    live = LiveClassifier(Fussy(), label_timeout=3, unlabelled="no")
+    for number in range(20):
+        if number == 5:
+            with pytest.raises(KeyError):
+                live.predict({"bad": 1}, number)
+        else:
+            live.predict({"a": 1}, number)
+    figures = live.metrics()
+    assert figures["labels"]["timed_out"] == 16
+    # Neither the bad event is scored, nor the one that timed out as it came.
+    assert figures["labelled"] == 14

@@ -9,7 +9,7 @@ from stream_clf.errors import InputError
 from stream_clf.limits import LONG_NAME, MAX_COLUMNS, MAX_NAME_BYTES
 
 from ...decoding import Locate, Parsed
-from ...fields import Fields, folded
+from ...fields import Fields, folded, listed
 from .streams import Stream
 
 Span = tuple[float, float]
@@ -44,7 +44,7 @@ class FileReader(ABC):
         self.fields = fields
         """As this file spells them, once its header is read."""
         self.spellings = spellings
-        """The first file's column names, by their folded form."""
+        """The first file's column names, as any saved model spells them, by their folded form."""
         self.notes = list(stream.notes)
         self.publishing_notes: list[str] = []
         """What the file declares, and its records as JSON cannot."""
@@ -63,8 +63,12 @@ class FileReader(ABC):
             raise InputError(f"{self.name} has more than {MAX_COLUMNS:,} columns")
         if any(len(name.encode()) > MAX_NAME_BYTES for name in names):
             raise InputError(f"{self.name}: {LONG_NAME}; is its first line a header?")
+        own = {folded(name): name for name in names}
         if not self.spellings:
-            self.spellings |= {folded(name): name for name in names}
+            learned = {folded(name): name for name in self.fields.learned}
+            self.spellings |= {key: learned.get(key, name) for key, name in own.items()}
+        elif lacking := [name for key, name in self.spellings.items() if key and key not in own]:
+            self.notes.append(f"it lacks columns that the first file has: {listed(lacking)}")
         known = set(self.spellings.values())
         taken = known & set(names)
         columns, counts = [], Counter[str]()

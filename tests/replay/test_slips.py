@@ -1,0 +1,103 @@
+"""Mistakes in logs and commands that would otherwise give wrong figures without a word."""
+
+from pathlib import Path
+
+import pytest
+from replay_helpers import cli, make_events, split_labels, summary_of, write_csv
+
+DAY = 86400
+EVENTS = make_events(1200)
+UNLABELLED, LABELS = split_labels(EVENTS)
+REPLAY = ("replay", "--model", "logistic", "--id", "id", "--time", "time")
+JOINED = (*REPLAY, "--label-timeout", "6m", "--unlabelled", "no", "--window", "2m")
+
+
+@pytest.fixture(autouse=True)
+def in_folder_with_logs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, rows in {"all": EVENTS, "events": UNLABELLED, "labels": LABELS}.items():
+        write_csv(f"{name}.csv", rows)
+
+
+def notes_of(*arguments):
+    return " ".join(summary_of(*arguments)["notes"])
+
+
+def moved(events, rows, days):
+    return [e | {"time": e["time"] + days * DAY * (i in rows)} for i, e in enumerate(events)]
+
+
+@pytest.mark.parametrize("days", [3, 270, 70_000])
+@pytest.mark.parametrize("rows", [[0], [1], [0, 1], [500], [255, 256, 257], [30, 700]])
+def test_a_mistyped_date_loses_no_label(rows, days):
+    write_csv("slipped.csv", moved(UNLABELLED, rows, days))
+    clean, slipped = (
+        summary_of(*JOINED, log, "--labels", "labels.csv") for log in ("events.csv", "slipped.csv")
+    )
+    assert slipped["skipped"]["doubted_timestamps"] == len(rows)
+    assert (slipped["windows"], slipped["late_timestamps"]) == (clean["windows"], 0)
+    assert slipped["labels"]["joined"] == len(LABELS)
+
+
+@pytest.mark.parametrize(("rows", "days"), [(range(600, 1200), 90), (range(600, 620), -90)])
+def test_a_pause_or_stale_events_are_no_slip(rows, days):
+    write_csv("paused.csv", moved(EVENTS, rows, days))
+    assert summary_of(*REPLAY, "paused.csv")["skipped"]["doubted_timestamps"] == 0
+
+
+def test_every_label_log_is_read_whatever_their_order():
+    write_csv("early.csv", LABELS[:500])
+    write_csv("late.csv", LABELS[500:])
+    whole = summary_of(*JOINED, "events.csv", "--labels", "labels.csv")
+    assert (
+        summary_of(*JOINED, "events.csv", "--labels", "early.csv", "--labels", "late.csv") == whole
+    )
+    swapped = summary_of(*JOINED, "events.csv", "--labels", "late.csv", "--labels", "early.csv")
+    assert swapped["labels"] == whole["labels"]
+
+
+@pytest.mark.parametrize(("field", "cure"), [("time", "--labels-time"), ("id", "among the events")])
+def test_a_label_log_with_other_names_gets_a_cure_that_works(field, cure):
+    write_csv("other.csv", [{"x" if k == field else k: v for k, v in x.items()} for x in LABELS])
+    ran = cli(*JOINED, "events.csv", "--labels", "other.csv")
+    assert ran.status == 1
+    assert cure in ran.err
+
+
+def test_a_saved_model_reads_columns_in_another_letter_case():
+    summary_of(*REPLAY, "all.csv", "--save", "m")
+    write_csv("upper.csv", [{name.upper(): value for name, value in e.items()} for e in EVENTS])
+    assert cli("predict", "m", "upper.csv") == cli("predict", "m", "all.csv")
+
+
+def test_a_renamed_column_is_named():
+    summary_of(*REPLAY, "all.csv", "--save", "m")
+    write_csv("new.csv", [{"town" if k == "city" else k: v for k, v in e.items()} for e in EVENTS])
+    assert "these events lack: 'city'" in cli("predict", "m", "new.csv").err
+    assert "the first file has: 'city'" in notes_of(*REPLAY, "all.csv", "new.csv")
+    assert "lack" not in notes_of(*REPLAY, "all.csv", "all.csv", "--load", "m")
+
+
+def test_repeating_a_day_leaves_the_model_as_it_was():
+    command = (*JOINED, "events.csv", "--labels", "labels.csv", "--save", "m")
+    summary_of(*command)
+    before = Path("m").read_bytes()
+    ran = cli(*command, "--load", "m")
+    assert (ran.status, Path("m").read_bytes()) == (1, before)
+    assert "none of these is later" in ran.err
+
+
+def test_labels_of_one_class_alone_are_pointed_out():
+    write_csv("yes.csv", [label for label in LABELS if label["label"] == "yes"])
+    assert "--unlabelled CLASS" in notes_of(*REPLAY, "events.csv", "--labels", "yes.csv")
+    assert "every scored event" not in notes_of(*JOINED, "events.csv", "--labels", "yes.csv")
+
+
+def test_errors_for_want_of_any_label_are_explained():
+    assert "25% of the scored events" in notes_of(*REPLAY, "all.csv", "--delay", "5m")
+
+
+def test_a_spreadsheets_day_numbers_are_pointed_out():
+    write_csv("serial.csv", [e | {"time": e["time"] / DAY + 25569} for e in EVENTS])
+    assert "spreadsheet" in notes_of(*REPLAY, "serial.csv", "--delay", "1m")
+    assert "spreadsheet" not in notes_of(*REPLAY, "all.csv", "--delay", "1d")
