@@ -48,6 +48,8 @@ def notes_on(summary: dict[str, Any], settings: Settings, now: int) -> Iterator[
     strays = counts.get("unknown", 0) + counts.get("unmatched", 0)
     if strays and not counts["joined"]:
         yield f"none of {strays:,} labels has the id of an event; check --id"
+    elif counts.get("unknown", 0) > counts.get("joined", 0):
+        yield f"most labels ({strays:,}) met no event; check that both logs cover the same events"
     yield from (text.format(counts[name]) for name, text in _COUNTED.items() if counts.get(name))
 
 

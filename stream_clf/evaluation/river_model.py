@@ -49,6 +49,8 @@ class RiverModel:
     def __init__(self, model: Any) -> None:
         if not hasattr(model, "learn_one") or not hasattr(model, "predict_one"):
             raise UsageError(f"{model!r} is not a river classifier")
+        if isinstance(_last_step(model), base.Regressor):
+            raise UsageError(f"{type(_last_step(model)).__name__} is a regressor, not a classifier")
         if is_multilabel(model):
             raise UsageError("for several labels, give the model that each one is to be learned by")
         self.model = model

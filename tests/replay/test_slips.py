@@ -4,6 +4,10 @@ from pathlib import Path
 
 import pytest
 from replay_helpers import cli, make_events, split_labels, summary_of, write_csv
+from river import linear_model, preprocessing
+from stream_clf.connectors import replay
+
+from stream_clf.errors import UsageError
 
 DAY = 86400
 EVENTS = make_events(1200)
@@ -91,6 +95,16 @@ def test_labels_of_one_class_alone_are_pointed_out():
     write_csv("yes.csv", [label for label in LABELS if label["label"] == "yes"])
     assert "--unlabelled CLASS" in notes_of(*REPLAY, "events.csv", "--labels", "yes.csv")
     assert "every scored event" not in notes_of(*JOINED, "events.csv", "--labels", "yes.csv")
+
+
+def test_labels_that_mostly_meet_no_event_are_pointed_out():
+    write_csv("odd.csv", [x | {"id": x["id"] + "x" * (i % 5)} for i, x in enumerate(LABELS)])
+    assert "met no event" in notes_of(*JOINED, "events.csv", "--labels", "odd.csv")
+
+
+def test_a_regressor_is_refused():
+    with pytest.raises(UsageError, match="LinearRegression is a regressor"):
+        replay("all.csv", preprocessing.StandardScaler() | linear_model.LinearRegression())
 
 
 def test_errors_for_want_of_any_label_are_explained():
