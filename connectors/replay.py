@@ -87,6 +87,8 @@ class Replay:
 
     def play(self, progress: Progress | None) -> Result:
         with StopSignals() as stop:
+            # A first run compiles its models now, while the reader's thread compiles the reader.
+            self._run.engine.process(None)
             for batch, part in self._slices:
                 # Before the step: the same Ctrl-C may have cut a pipe's last record short.
                 self._honour(stop)

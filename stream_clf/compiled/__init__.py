@@ -1,6 +1,6 @@
 """Python that numba turns into machine code; docs/architecture.md has the rules for writing it."""
 
-from .kernel import compiled, kernel
+from .kernel import compiled, kernel, large_kernel
 from .state import (
     Axis,
     Bytes,
@@ -26,5 +26,6 @@ __all__ = [
     "array",
     "compiled",
     "kernel",
+    "large_kernel",
     "scratch",
 ]

@@ -34,8 +34,8 @@ class Kernel(Generic[P]):
     once for each combination of their types.
     """
 
-    def __init__(self, function: Callable[P, int | None]) -> None:
-        self.function = compiled(function)
+    def __init__(self, function: Callable[P, int | None], is_large: bool = False) -> None:
+        self.function, self._is_large = compiled(function), is_large
         self._addresses: dict[tuple[Any, ...], int] = {}
         functools.update_wrapper(self, function)
 
@@ -55,13 +55,18 @@ class Kernel(Generic[P]):
             raise TypeError("kernels take their arguments by position")
         kinds, words = _packed(args)
         if kinds not in self._addresses:
-            self._addresses[kinds] = machine_code.address_of(self.function, kinds)
+            self._addresses[kinds] = machine_code.address_of(self.function, kinds, self._is_large)
         return functools.partial(prototype(self._addresses[kinds]), words)
 
 
 def kernel(function: Callable[P, int | None]) -> Kernel[P]:
     """Make a function callable from Python as machine code; see `Kernel`."""
     return Kernel(function)
+
+
+def large_kernel(function: Callable[P, int | None]) -> Kernel[P]:
+    """A `kernel` that takes long enough to compile to be worth a process of its own."""
+    return Kernel(function, is_large=True)
 
 
 def _packed(arguments: Sequence[Any]) -> tuple[tuple[Any, ...], bytes]:

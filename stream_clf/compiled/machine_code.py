@@ -28,7 +28,8 @@ logger = logging.getLogger("stream_clf.compiling")
 
 _IMPORT = re.compile(rb"^from (\.[\w.]*|stream_clf[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 _CHECKSUM_SIZE = 16
-_loading = threading.RLock()
+_compiler_lock, _engine_lock = threading.Lock(), threading.Lock()
+_locks: dict[str, threading.Lock] = {}
 _loaded: dict[str, int] = {}
 
 
@@ -36,16 +37,21 @@ def cache_folder() -> Path:
     return Path(os.environ.get("STREAM_CLF_CACHE") or platformdirs.user_cache_dir("stream-clf"))
 
 
-def address_of(function: Callable[..., Any], kinds: tuple[Any, ...]) -> int:
+def address_of(function: Callable[..., Any], kinds: tuple[Any, ...], is_large: bool) -> int:
     """Load `function` for these kinds of argument, compiling it if no earlier run has."""
-    with _loading:
-        symbol = f"{function.__name__}_{_digest(function, kinds)}"
+    symbol = symbol_of(function, kinds)
+    with _locks.setdefault(symbol, threading.Lock()):
         if symbol not in _loaded:
             path = cache_folder() / f"{symbol}.o"
-            code = _read(path) or _compile(function, kinds, symbol, path)
-            _engine().add_object_file(llvm.ObjectFileRef.from_data(code))
-            _engine().finalize_object()
-            _loaded[symbol] = _engine().get_function_address(symbol)
+            if (code := _read(path)) is None:
+                logger.info("compiling %s (first use only)", function.__name__)
+                code = _compiled_apart(function, kinds, symbol) if is_large else b""
+                code = code or _compiled_here(function, kinds, symbol)
+                _write(path, code)
+            with _engine_lock:
+                _engine().add_object_file(llvm.ObjectFileRef.from_data(code))
+                _engine().finalize_object()
+                _loaded[symbol] = _engine().get_function_address(symbol)
         return _loaded[symbol]
 
 
@@ -58,22 +64,40 @@ def _read(path: Path) -> bytes | None:
     return code if xxhash.xxh3_128_digest(code) == checksum else None
 
 
-def _compile(
-    function: Callable[..., Any], kinds: tuple[Any, ...], symbol: str, path: Path
-) -> bytes:
-    logger.info("compiling %s (first use only)", function.__name__)
-    from . import compiler
-
-    code = compiler.object_code(function, kinds, symbol, _target_machine())
+def _write(path: Path, code: bytes) -> None:
     # Without a writable cache everything still works, but each process compiles.
     with contextlib.suppress(OSError):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with replacing(path) as file:
             file.write(xxhash.xxh3_128_digest(code) + code)
-    return code
 
 
-def _digest(function: Callable[..., Any], kinds: tuple[Any, ...]) -> str:
+def _compiled_here(function: Callable[..., Any], kinds: tuple[Any, ...], symbol: str) -> bytes:
+    with _compiler_lock:
+        from . import compiler
+
+        return compiler.object_code(function, kinds, symbol, target_machine())
+
+
+def _compiled_apart(function: Callable[..., Any], kinds: tuple[Any, ...], symbol: str) -> bytes:
+    """On another core, while other threads compile theirs. Empty if that process fails.
+
+    It does when a class cannot be imported there, and compiling here shows any real error.
+    """
+    import pickle
+    import subprocess
+
+    try:
+        request = pickle.dumps((function.__module__, function.__name__, kinds))
+        command = [sys.executable, "-P", "-m", __package__]
+        code = subprocess.run(command, input=request, capture_output=True, check=True).stdout
+    except (OSError, AttributeError, pickle.PicklingError, subprocess.CalledProcessError):
+        return b""
+    # That process may have found another copy of this package.
+    return code if symbol.encode() in code else b""
+
+
+def symbol_of(function: Callable[..., Any], kinds: tuple[Any, ...]) -> str:
     pending = [function.__module__, *(m for kind in kinds for m in _modules_of(kind))]
     sources: dict[str, bytes] = {}
     while pending:
@@ -81,7 +105,7 @@ def _digest(function: Callable[..., Any], kinds: tuple[Any, ...]) -> str:
             sources[name], imports = _source_and_imports(name)
             pending += imports
     described = (function.__qualname__, *map(str, kinds), _toolchain(), sorted(sources.items()))
-    return xxhash.xxh3_128_hexdigest(repr(described).encode())
+    return f"{function.__name__}_{xxhash.xxh3_128_hexdigest(repr(described).encode())}"
 
 
 def _modules_of(kind: Any) -> Iterator[str]:
@@ -117,7 +141,7 @@ def _processor() -> tuple[str, str]:
     return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
 
 
-def _target_machine() -> Any:
+def target_machine() -> Any:
     name, features = _processor()
     target = llvm.Target.from_triple(llvm.get_process_triple())
     return target.create_target_machine(name, features, opt=3, codemodel="jitdefault", jit=True)
@@ -125,4 +149,4 @@ def _target_machine() -> Any:
 
 @functools.cache
 def _engine() -> Any:
-    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
+    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())

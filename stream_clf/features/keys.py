@@ -53,7 +53,8 @@ def is_token(key: int) -> bool:
 def field_hashes(names: Texts) -> tuple[Ints, Ints]:
     """The hash of each field's name, and the key of a number in that field."""
     hashes, keys = np.empty((2, len(names)), np.int64)
-    _hash_fields(names, hashes, keys)
+    if len(names):  # so that importing compiles nothing
+        _hash_fields(names, hashes, keys)
     return hashes, keys
 
 

@@ -1,7 +1,7 @@
 """The one loop that predicts and learns, whichever interface the events came through."""
 
 from ..batch import NONE
-from ..compiled import FloatMatrix, Floats, Ints, State, array, compiled, kernel, scratch
+from ..compiled import FloatMatrix, Floats, Ints, State, array, compiled, large_kernel, scratch
 from ..compiled.lanes import WIDTH
 from ..features.example import PRESENT, SLOTS, is_usable
 from ..features.featurizer import Featurizer
@@ -98,7 +98,7 @@ class Plan(State):
     witness: Witness
 
 
-@kernel
+@large_kernel
 def follow(model: Model, plan: Plan) -> int:
     """Return the last prediction, or `NEEDS_ROOM` to be called again once there is."""
     features, verdict = model.features, model.verdict
