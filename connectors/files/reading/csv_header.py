@@ -1,7 +1,7 @@
 """Finds the separator and the header in the start of a CSV file."""
 
 import csv
-import itertools
+import functools
 import re
 from collections import Counter
 from collections.abc import Collection
@@ -35,7 +35,9 @@ def find_header(lines: list[str], named: Collection[str]) -> Header | None:
     csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
     stated = _STATED_SEPARATOR.match(lines[0]) if lines else None
     wanted = {folded(name) for name in named if not name.isdigit()}
-    separators = stated[1] if stated else _SEPARATORS + " "
+    # Separators that never occur all read the file as one column, so the tab stands for them.
+    present = (s for s in _SEPARATORS + " " if s == "\t" or any(s in line for line in lines))
+    separators = stated[1] if stated else present
     headers = filter(None, (_header(lines, separator, wanted) for separator in separators))
     return max(headers, key=_merit, default=None)
 
@@ -64,10 +66,15 @@ def _header(lines: list[str], separator: str, wanted: set[str]) -> Header | None
     most_filled = max(n for n, row in zip(filled, rows, strict=True) if len(row.cells) == width)
     # A title has few cells, even when a spreadsheet pads it with separators.
     full = [i for i, n in enumerate(filled) if n > most_filled / 2 or n == most_filled - 1 > 1]
-    named = [i for i, row in enumerate(rows) if not wanted.isdisjoint(map(folded, row.cells))]
-    first = next(itertools.chain((i for i in named if i in full), named, full))
+
+    @functools.cache
+    def is_named(i: int) -> bool:
+        return bool(wanted) and not wanted.isdisjoint(map(folded, rows[i].cells))
+
+    first = next(filter(is_named, [*full, *range(len(rows))]), None)
+    first = full[0] if first is None else first
     body = [row.cells for row in rows[first + 1 :]]
-    return Header(separator, rows[first], body, first in named, first > 0)
+    return Header(separator, rows[first], body, is_named(first), first > 0)
 
 
 def _rows(lines: list[str], separator: str) -> list[Row]:

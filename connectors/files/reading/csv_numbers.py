@@ -49,7 +49,8 @@ def _pattern(decimal: str, group: str) -> re.Pattern[str]:
 
 
 _WITH_POINT, _WITH_COMMA = _pattern(".", ","), _pattern(",", ".")
-_PLAIN = re.compile(r"(?:-?\d+(\.\d+)?\n)*")
+_PLAIN = re.compile(r"(?:-?\d+(?:\.\d+)?\n)*+")
+_PLAIN_OR_GROUPED = re.compile(r"\n-?[1-9]\d{0,2}\.\d\d\d(?=\n)")
 _TO_ONE_BYTE = str.maketrans(_SIGNS)
 
 
@@ -70,8 +71,9 @@ class NumberStyle(State):
         is_numeric, points, commas, unclear = [], 0, 0, None
         for position, column in enumerate(columns):
             cells = [cell for cell in set(column) if cell.lower() not in _NO_VALUES]
-            if _PLAIN.fullmatch(joined := "\n".join([*cells, ""])) and "." not in joined:
+            if _PLAIN.fullmatch(joined := "\n".join([*cells, ""])):
                 is_numeric.append(bool(cells) or not any(column))
+                points += joined.count(".") - len(_PLAIN_OR_GROUPED.findall("\n" + joined))
                 continue
             cells = [cell.translate(_TO_ONE_BYTE) for cell in cells if len(cell) < _LONGEST_NUMBER]
             by_point, by_comma = (
