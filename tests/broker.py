@@ -38,6 +38,7 @@ _JARS = [
     ("org.apache.logging.log4j", "log4j-slf4j-impl", LOG4J),
 ]
 STORE_PASSWORD = "throwaway"
+_ports_given = set()
 
 
 def missing_tools():
@@ -61,9 +62,14 @@ def jars():
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """Never the same one twice, as an earlier one may not be in use yet."""
+    while True:
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            port = probe.getsockname()[1]
+        if port not in _ports_given:
+            _ports_given.add(port)
+            return port
 
 
 class Broker:
