@@ -122,9 +122,7 @@ def peer_rate(address, topic, writes):
 
 
 def speed(address, results):
-    topic, small = new_topic(address, EVENTS), new_topic(address, BLOCK)
-    for client in CLIENTS:
-        our_rate(address, small, client, writes=True)  # Compiles, and warms the broker.
+    topic = new_topic(address, EVENTS)
     for writes, targets in TARGETS.items():
         turns = [
             (
@@ -235,6 +233,9 @@ def memory(address, results):
 def main():
     parts = {part.__name__: part for part in (speed, latency, memory)}
     with Broker(quick_start=False) as broker:
+        small = new_topic(broker.address, BLOCK)
+        for client in CLIENTS:
+            our_rate(broker.address, small, client, writes=True)  # Compiles, and warms the broker.
         results = Results()
         for name in sys.argv[1:] or parts:
             parts[name](broker.address, results)
