@@ -16,6 +16,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import polars as pl
+
 from stream_clf.connectors import replay
 
 from .harness import Results

@@ -23,10 +23,10 @@ import numpy as np
 import orjson
 from kafka.protocol.admin import AlterClientQuotasRequest
 from river import linear_model, preprocessing
+
 from stream_clf.connectors.kafka.client import connect
 from stream_clf.connectors.kafka.output import Output, provide_topics
 from stream_clf.connectors.kafka.settings import read_settings
-
 from stream_clf.features.texts import Texts
 from tests.broker import Broker
 

@@ -9,9 +9,9 @@ from statistics import geometric_mean
 import numpy as np
 from matplotlib import pyplot
 from sklearn.datasets import make_moons
-from stream_clf.connectors import replay
 
 from stream_clf import saved
+from stream_clf.connectors import replay
 from stream_clf.learners import LEARNERS, from_spec
 
 from .accuracy import ARF_SPEED, PEERS, ratio, recorded_peers, streams_in

@@ -11,9 +11,9 @@ test accuracy after 10 million rows of a 4 x 4 checkerboard, with a cross-valida
 import sys
 
 import numpy as np
-from stream_clf.connectors import replay
 
 from stream_clf import KernelSVM
+from stream_clf.connectors import replay
 
 from .harness import Results
 

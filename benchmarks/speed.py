@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 from river import evaluate, linear_model, metrics, preprocessing
 from sklearn.linear_model import SGDClassifier
-from stream_clf.connectors import replay
 
 from stream_clf import LogisticRegression
+from stream_clf.connectors import replay
 
 from .harness import STREAM_CLF, Results, data_folder, median_seconds, run_process
 

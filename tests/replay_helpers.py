@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+
 from stream_clf.connectors.cli import main
 
 COMMAND = [sys.executable, "-m", "stream_clf.connectors.cli"]

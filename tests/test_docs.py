@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 
 import pytest
+
 from stream_clf.replay_data import samples
 
 ROOT = Path(__file__).parent.parent

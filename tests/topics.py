@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from broker import Broker, missing_tools
-from stream_clf.connectors import consume
 
 from stream_clf import saved
+from stream_clf.connectors import consume
 
 CLIENTS = ("kafka-python", "confluent")
 

@@ -2,13 +2,14 @@
 
 import argparse
 import functools
+import logging
 import statistics
 import warnings
 from typing import NamedTuple
 
 from stream_clf.learners import LEARNERS
 
-from . import cells
+from . import cells, live
 from .shapes import SHAPES
 
 ONE_EVENT = ("learn_one", "predict_one", "predict_proba_one")
@@ -51,15 +52,19 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", action="append", choices=LEARNERS)
     parser.add_argument("--shape", action="append", choices=[str(shape) for shape in SHAPES])
-    parser.add_argument("--interface", action="append", choices=["events", "batches", "replay"])
+    parser.add_argument(
+        "--interface", action="append", choices=["events", "batches", "replay", "kafka"]
+    )
     parser.add_argument("--rows", type=int, default=10_000_000, help="of the longest replay")
     arguments, found = parser.parse_args(), []
     interfaces = {
         "events": cells.single_events,
         "batches": cells.batches,
         "replay": functools.partial(cells.replays, long_rows=arguments.rows),
+        "kafka": live.topics,
     }
     warnings.simplefilter("ignore")  # the peers' own
+    logging.disable(logging.WARNING)
     print("| Learner | Shape | Work | Ours | Peer | Ratio |\n|---|---|---|---|---|---|")
     for shape in (s for s in SHAPES if str(s) in (arguments.shape or [str(s)])):
         for learner in arguments.model or LEARNERS:

@@ -7,10 +7,10 @@ import statistics
 import time
 
 from river import compose, evaluate, metrics
-from stream_clf.connectors import replay
 
 import stream_clf
 from stream_clf.atomic import replacing
+from stream_clf.connectors import replay
 from stream_clf.learners import from_spec
 
 from ..harness import data_folder
@@ -156,13 +156,14 @@ def replays(learner, shape, long_rows):
             theirs = _vowpal_wabbit_seconds(peer_path, shape.classes, learner, kind == "parquet")
         else:
             theirs = rows * per_row(functools.partial(_progressive, learner, shape), rows, 100)
+        replay(written(shape, 1000, kind), learner)  # compiles
         ours = _median_run(functools.partial(replay, path, learner))
         yield f"replay, {kind}, {rows:,} rows", name, ours / rows, theirs / rows
 
 
 def _median_run(work):
     times = []
-    while len(times) < 3 and sum(times) < 10 * LONG_SECONDS:
+    while len(times) < 3 and sum(times) < 4 * LONG_SECONDS:
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)

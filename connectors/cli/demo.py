@@ -5,9 +5,8 @@ import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from stream_clf.replay_data import FOLDER, samples  # type: ignore[import-not-found]
-
 from stream_clf.errors import UsageError
+from stream_clf.replay_data import FOLDER, samples  # type: ignore[import-not-found]
 
 from ..options import ReplayOptions
 from . import replay, terminal

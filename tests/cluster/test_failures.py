@@ -11,12 +11,12 @@ import psutil
 import pytest
 from clusters import eventually, guarded, kill_a_busy_worker
 from replay_helpers import COMMAND, cli, make_events, untimed, write_csv
+
+from stream_clf import saved
 from stream_clf.connectors.cluster import connection
 from stream_clf.connectors.cluster.local import LocalCluster
 from stream_clf.connectors.options import ReplayOptions
 from stream_clf.connectors.replay import run_replay
-
-from stream_clf import saved
 from stream_clf.errors import StreamClfError
 
 JOBS = {

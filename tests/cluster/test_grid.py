@@ -2,6 +2,7 @@ import subprocess
 
 import pytest
 from replay_helpers import cli, summary_of
+
 from stream_clf.connectors import replay
 from stream_clf.connectors.cluster.grid import expanded
 

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 from replay_helpers import cli, make_events, read_csv, summary_of, untimed, write_csv
 from river import naive_bayes
-from stream_clf.connectors import replay
 
 import stream_clf
+from stream_clf.connectors import replay
 from stream_clf.errors import UsageError
 
 OPTIONS = ("--model", "logistic", "--id", "id", "--time", "time")

@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 from replay_helpers import cli, make_events, split_labels, summary_of, untimed, write_csv
 from river import linear_model, naive_bayes, preprocessing
-from stream_clf.connectors import replay
 
 import stream_clf
 from stream_clf import saved
+from stream_clf.connectors import replay
 
 GRID = ("--model", "logistic:l2=0/0.01", "--model", "hinge", "--id", "id", "--time", "time")
 OUTPUTS = ("--predictions", "p.csv", "--metrics", "m.jsonl", "--rejects", "r.csv")

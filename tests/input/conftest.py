@@ -1,5 +1,6 @@
 import pytest
 from reading_helpers import read_files, written
+
 from stream_clf.connectors.files.reading import text
 
 

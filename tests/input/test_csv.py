@@ -5,9 +5,9 @@ import random
 
 import pytest
 from reading_helpers import places, read_files, written
+
 from stream_clf.connectors.fields import Fields
 from stream_clf.connectors.files.reading import FileSource
-
 from stream_clf.errors import InputError
 from stream_clf.features.roles import Roles
 from stream_clf.limits import MAX_COLUMNS, MAX_RECORD_BYTES

@@ -6,10 +6,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from reading_helpers import places, plain, read_files, written
+
 from stream_clf.connectors.decoding import JsonDecoder
 from stream_clf.connectors.fields import Fields
 from stream_clf.connectors.files.reading import json_records
-
 from stream_clf.errors import InputError
 from stream_clf.features.roles import Roles
 from stream_clf.features.texts import Texts

@@ -14,10 +14,10 @@ import pyarrow.parquet as pq
 import pytest
 import xxhash
 from reading_helpers import plain, read_files, written
-from stream_clf.connectors.fields import Fields
-from stream_clf.connectors.files.reading import FileSource, parquet
 
 from stream_clf import saved
+from stream_clf.connectors.fields import Fields
+from stream_clf.connectors.files.reading import FileSource, parquet
 from stream_clf.errors import InputError, UsageError
 
 COMPRESSORS = {

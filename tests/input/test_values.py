@@ -7,10 +7,10 @@ import re
 import numpy as np
 import pytest
 from reading_helpers import plain
-from stream_clf.connectors.decoding import JsonDecoder
-from stream_clf.connectors.fields import Fields
 
 from stream_clf.compiled import kernel
+from stream_clf.connectors.decoding import JsonDecoder
+from stream_clf.connectors.fields import Fields
 from stream_clf.features.json_reader import JsonReader
 from stream_clf.features.keys import shown
 from stream_clf.features.labels import canonical, canonical_ids

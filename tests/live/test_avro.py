@@ -14,9 +14,9 @@ from confluent_kafka.schema_registry import Schema, SchemaReference, SchemaRegis
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 from replay_helpers import make_events
-from stream_clf.connectors import consume, replay
 from topics import consuming, new_name, read_lines, same_model, wait_until
 
+from stream_clf.connectors import consume, replay
 from stream_clf.errors import InputError
 
 LOGIN = "reader:open-sesame"

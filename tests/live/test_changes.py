@@ -4,13 +4,13 @@ import shutil
 
 import pytest
 from replay_helpers import make_events
+from topics import consuming, new_name, wait_until
+
+import stream_clf
 from stream_clf.connectors import consume
 from stream_clf.connectors.kafka.client import Interrupted
 from stream_clf.connectors.kafka.commits import Commits
 from stream_clf.connectors.kafka.snapshots import Snapshots
-from topics import consuming, new_name, wait_until
-
-import stream_clf
 from stream_clf.errors import InputError, StreamClfError, UsageError
 
 

@@ -13,11 +13,11 @@ from broker import PASSWORD, STORE_PASSWORD, USER, free_port
 from kafka.partitioner.default import murmur2
 from kafka.record import MemoryRecords
 from kafka.record.default_records import DefaultRecordBatchBuilder
+from topics import wait_until
+
 from stream_clf.connectors.kafka.client import Committed, Interrupted, Transactions, connect, wire
 from stream_clf.connectors.kafka.records import Partition, by_partition
 from stream_clf.connectors.kafka.settings import read_settings
-from topics import wait_until
-
 from stream_clf.errors import StreamClfError
 from stream_clf.features.texts import Texts
 

@@ -8,9 +8,9 @@ import pytest
 from broker import PASSWORD, USER
 from replay_helpers import cli, make_events, split_labels, untimed, write_csv
 from river import naive_bayes, preprocessing
-from stream_clf.connectors import consume, publish, replay
 from topics import consuming, new_name, read_lines, same_model, wait_until, write_lines
 
+from stream_clf.connectors import consume, publish, replay
 from stream_clf.errors import InputError
 
 MODELS = ["logistic", "perceptron"]

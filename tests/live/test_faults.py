@@ -16,11 +16,11 @@ import crashing_consumer
 import numpy as np
 import pytest
 from replay_helpers import make_events, split_labels
-from stream_clf.connectors import consume, publish, replay
-from stream_clf.connectors.kafka.snapshots import Snapshots, generation_of
 from topics import CLIENTS, consuming, new_name, read_lines, same_model, wait_until, write_lines
 
 import stream_clf
+from stream_clf.connectors import consume, publish, replay
+from stream_clf.connectors.kafka.snapshots import Snapshots, generation_of
 from stream_clf.errors import UsageError
 
 IS_FULL = bool(os.environ.get("STREAM_CLF_FULL_FAULT_RUN"))

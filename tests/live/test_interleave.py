@@ -5,12 +5,12 @@ import random
 
 import numpy as np
 import pytest
+
 from stream_clf.connectors.fields import Fields
 from stream_clf.connectors.kafka.interleave import Interleaver
 from stream_clf.connectors.kafka.options import ConsumeOptions
 from stream_clf.connectors.kafka.pieces import Decoder
 from stream_clf.connectors.kafka.records import Fetched, Partition
-
 from stream_clf.features.texts import Texts
 
 PARTITIONS = [

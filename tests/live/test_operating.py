@@ -19,15 +19,15 @@ import pytest
 from broker import free_port
 from prometheus_client.parser import text_string_to_metric_families
 from replay_helpers import COMMAND, cli, make_events, write_csv
+from test_docs import FENCED
+from topics import consuming, new_name, wait_until
+
 from stream_clf.connectors import publish
 from stream_clf.connectors.cli import live_view
 from stream_clf.connectors.kafka.settings import read_settings
 from stream_clf.connectors.kafka.status import Status
-from stream_clf.replay_data import samples
-from test_docs import FENCED
-from topics import consuming, new_name, wait_until
-
 from stream_clf.errors import InputError, UsageError
+from stream_clf.replay_data import samples
 
 AWKWARD = 'a"b\\c\n} 1\nforged_metric 2 \x1b[2J[bold]'
 

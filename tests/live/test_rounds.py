@@ -5,9 +5,9 @@ import random
 
 import numpy as np
 import pytest
-from stream_clf.connectors.kafka.rounds import Rounds
 
 from stream_clf import learners
+from stream_clf.connectors.kafka.rounds import Rounds
 from stream_clf.engine import Engine
 from stream_clf.errors import InputError
 

@@ -19,6 +19,7 @@ from replay_helpers import (
     untimed,
     write_csv,
 )
+
 from stream_clf.connectors.files.checkpoint import locked
 
 REPLAY = """

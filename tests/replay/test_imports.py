@@ -3,6 +3,7 @@ import sys
 
 import pytest
 from replay_helpers import cli, make_events, write_csv
+
 from stream_clf.connectors.cli import COMMANDS
 
 LISTING_MODULES = """

@@ -7,9 +7,9 @@ import pyarrow as pa
 import pytest
 from replay_helpers import make_events, read_csv, summary_of, untimed, write_csv
 from river import datasets, evaluate, linear_model, metrics, preprocessing
-from stream_clf.connectors import replay
 
 import stream_clf
+from stream_clf.connectors import replay
 
 EVENTS = make_events(1500)
 OPTIONS = {"id": "id", "time": "time", "delay": "30s", "window": 500, "drop": "b"}

@@ -6,10 +6,10 @@ import json
 import numpy as np
 import polars as pl
 import pytest
-from stream_clf.connectors.files.sinks import open_sink
-from stream_clf.connectors.records import Predictions, Rows
 
 from stream_clf.batch import NONE, Forecast, Reasons
+from stream_clf.connectors.files.sinks import open_sink
+from stream_clf.connectors.records import Predictions, Rows
 from stream_clf.errors import InputError, StreamClfError
 from stream_clf.evaluation.outcome import Outcome
 from stream_clf.features.texts import Texts

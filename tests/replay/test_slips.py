@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from replay_helpers import cli, make_events, split_labels, summary_of, write_csv
 from river import linear_model, preprocessing
-from stream_clf.connectors import replay
 
+from stream_clf.connectors import replay
 from stream_clf.errors import UsageError
 
 DAY = 86400

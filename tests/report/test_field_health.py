@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from engine_streams import batch_of, pieces
 from river import datasets
-from stream_clf.connectors import replay
 
 from stream_clf import saved
 from stream_clf.batch import Batch, Labels
+from stream_clf.connectors import replay
 from stream_clf.evaluation import field_sample
 from stream_clf.evaluation.field_health import MAX_FIELDS, FieldHealth
 from stream_clf.features.mappings import events_of

@@ -1,6 +1,7 @@
 import shlex
 
 import pytest
+
 from stream_clf.connectors.report.masking import masked_command, masked_urls
 
 

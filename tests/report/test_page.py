@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 from engine_streams import batch_of, late_labels
 from river import naive_bayes
-from stream_clf.connectors.cli import main
-from stream_clf.connectors.report import charts, write_report
-from stream_clf.replay_data import FOLDER
 
 from stream_clf import LinearSVM, LogisticRegression, Perceptron
 from stream_clf.batch import Batch, Labels
+from stream_clf.connectors.cli import main
+from stream_clf.connectors.report import charts, write_report
 from stream_clf.engine import Engine, Settings
 from stream_clf.features.mappings import events_of
 from stream_clf.features.roles import Roles
+from stream_clf.replay_data import FOLDER
 
 CLOSES, OPENS = "</script><script>alert(1)</script>", "<script>"
 BOLD, IMAGE = "<b>&amp;%{x}</b>", "<img src=x onerror=alert(1)>"
