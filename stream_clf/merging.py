@@ -26,15 +26,16 @@ def merge(models: Iterable[L], base: L | None = None) -> L:
     models = list(models)
     if models and hasattr(models[0], "merged"):
         return models[0].merged(models, base)  # type: ignore[no-any-return]
-    _check_alike([*models, *([] if base is None else [base])] if models else [])
+    if not models:
+        raise UsageError("there are no models to merge")
+    _check_alike(models if base is None else [*models, base])
     parts = [model for model in models if model._classes]
     _check_history(parts, base)
     if base is not None and not base._classes:
         base = None
     if base is not None:
-        parts = [part for part in parts if part.counts["learned"] > base.counts["learned"]] or [
-            base
-        ]
+        shared = base.counts["learned"]
+        parts = [part for part in parts if part.counts["learned"] > shared] or [base]
     if len(parts) <= 1:
         return copy.deepcopy((parts or models)[0])
     classes = list(dict.fromkeys(label for part in parts for label in part._classes))
@@ -47,8 +48,6 @@ def merge(models: Iterable[L], base: L | None = None) -> L:
 
 
 def _check_alike(models: Sequence[Any]) -> None:
-    if not models:
-        raise UsageError("there are no models to merge")
     for model in models:
         if not isinstance(model, Learner):
             raise UsageError(

@@ -5,7 +5,7 @@ import functools
 import inspect
 import math
 import struct
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypeAlias, get_args, get_origin
 
 import numpy as np
@@ -154,6 +154,26 @@ class State:
                 yield from self._held[name].arrays_along(axis)
             elif axis in field.shape.axes:
                 yield self, name, field
+
+    def _with_parts(self) -> list["State"]:
+        states = [self]
+        for state in states:
+            states += [state._held[name] for name in state._part_names]
+        return states
+
+    def all_or_nothing(self, change: Callable[[], None]) -> None:
+        """Make a change. If it fails, take back the fields that it assigned, here and in parts.
+
+        Otherwise Ctrl-C or a lack of memory could leave the arrays of one axis unequally long, and
+        compiled code would write past the end of the shorter ones.
+        """
+        before = [(s, s.int_words.tobytes(), s._held.copy()) for s in self._with_parts()]
+        try:
+            change()
+        except BaseException:
+            for state, words, held in before:
+                state.int_words.cast("B")[:], state._held = words, held
+            raise
 
     def resize(self, axis: Axis, size: int) -> None:
         """Give `axis` a new size in every array that has it, keeping what fits."""

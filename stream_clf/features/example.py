@@ -7,6 +7,7 @@ from ..compiled.lanes import WIDTH, lanes, scattered, spread, total
 
 SLOTS = "slots"
 """The axis with a place for each feature that a model knows."""
+FEWEST_SLOTS = 2 * WIDTH
 COORDINATES = "coordinates"
 """The axis of `Example.vector`."""
 PRESENT = "features of one event"

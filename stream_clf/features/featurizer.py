@@ -73,6 +73,12 @@ class Featurizer(State):
             self.projection.project(example)
 
     @compiled
+    def is_full(self) -> bool:
+        """Whether new features must displace old ones. Padding alone never forces any out."""
+        wanted = self.slots_wanted
+        return wanted > 0 and self.vocabulary.size + wanted > self.max_features
+
+    @compiled
     def has_room_to_learn(self) -> bool:
         example, vocabulary = self.example, self.vocabulary
         self.review_wanted = self.events >= self.next_review
@@ -83,6 +89,7 @@ class Featurizer(State):
             self.width_wanted = self.projection.width_wanted(example)
         return (
             not self.review_wanted
+            and not self.is_full()
             and vocabulary.size + new <= len(vocabulary.keys)
             and vocabulary.names_size + new * LONGEST_NAME <= len(vocabulary.names)
             and self.scaler.size + new <= len(self.scaler.mean)

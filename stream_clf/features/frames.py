@@ -22,6 +22,8 @@ from .texts import Texts, offsets_of
 _CELLS_PER_CHUNK = 2**19
 _FEW_LABELS = 64
 
+SEVERAL_LABELS = "for several labels on one event, use MultiLabelClassifier"
+
 
 def events_of_frame(frame: Any, roles: Roles) -> Events:
     """Read pandas, polars, Arrow, NumPy, SciPy sparse or a sequence of mappings, all at once."""
@@ -66,7 +68,7 @@ def _table(frame: Any) -> Table:
 
 def _of_array(array: Any, roles: Roles, cells: int) -> Iterator[Events]:
     if array.dtype.names:
-        yield _of_rows(array.dtype.names, array.tolist(), roles)
+        yield _of_rows(array.dtype.names, array.tolist(), roles, 0)
         return
     if array.ndim != 2:
         raise InputError(f"expected an array of events by features, not of shape {array.shape}")
@@ -75,7 +77,7 @@ def _of_array(array: Any, roles: Roles, cells: int) -> Iterator[Events]:
     for start in range(0, max(len(array), 1), step):
         chunk = array[start : start + step]
         if array.dtype.kind not in "biuf" or roles.by_field():
-            yield _of_rows(names, chunk.tolist(), roles)
+            yield _of_rows(names, chunk.tolist(), roles, start)
         else:
             masked = hasattr(chunk, "mask")
             yield Events.dense(
@@ -88,8 +90,10 @@ def _numbered(count: int) -> tuple[str, ...]:
     return tuple(map(str, range(count)))
 
 
-def _of_rows(names: Sequence[str], rows: Iterable[Sequence[Any]], roles: Roles) -> Events:
-    return events_of((dict(zip(names, row, strict=True)) for row in rows), roles)
+def _of_rows(
+    names: Sequence[str], rows: Iterable[Sequence[Any]], roles: Roles, first: int
+) -> Events:
+    return events_of((dict(zip(names, row, strict=True)) for row in rows), roles, first)
 
 
 def _of_table(table: Table, roles: Roles, cells: int) -> Iterator[Events]:
@@ -115,9 +119,10 @@ def _of_table(table: Table, roles: Roles, cells: int) -> Iterator[Events]:
             continue
         part = rest if size == count else rest[rows]
         if (lines := table.json_lines(part)) is None:
-            entries = _of_rows([names[i] for i in others], table.rows(part), roles)
+            entries = _of_rows([names[i] for i in others], table.rows(part), roles, start)
         else:
-            entries = events_of_json(lines, np.append(0, np.flatnonzero(lines == 10) + 1), roles)
+            offsets = np.append(0, np.flatnonzero(lines == ord("\n")) + 1)
+            entries = events_of_json(lines, offsets, roles, start)
         yield entries.with_matrix(numeric_names, matrix)
 
 
@@ -153,7 +158,11 @@ def _write_decimals(numbers: Ints, offsets: Ints, text: Bytes) -> None:
 
 
 def labels_of(column: Any) -> Labels:
-    """Code a series, an array or a list of labels."""
+    """Code a series, an array, a list or a table of one column of labels."""
+    if table := table_of(column):
+        if len(names := table.names()) != 1:
+            raise InputError(f"expected one column of labels, not {len(names)}; {SEVERAL_LABELS}")
+        column = column[names[0]]
     values = column.to_numpy() if _holds_plain_numbers(column) else column
     if isinstance(values, np.ndarray):
         if values.ndim != 1:
@@ -169,8 +178,12 @@ def labels_of(column: Any) -> Labels:
                     return Labels(codes, list(map(type(least), span)))
     for method in ("tolist", "to_list", "to_pylist"):
         if hasattr(values, method):
-            return Labels.of(getattr(values, method)())
-    return Labels.of(values)
+            values = getattr(values, method)()
+            break
+    try:
+        return Labels.of(values)
+    except TypeError as error:
+        raise InputError(f"expected one label for each event: {error}; {SEVERAL_LABELS}") from None
 
 
 def _holds_plain_numbers(column: Any) -> bool:

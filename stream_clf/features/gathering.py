@@ -35,7 +35,7 @@ class Feed(State):
 
     def fit(self, dense: int) -> None:
         if len(self.dense_columns) < dense:
-            self.dense_columns, self.dense_gaps = np.empty(dense, np.int64), np.empty(dense)
+            self.dense_gaps, self.dense_columns = np.empty(dense), np.empty(dense, np.int64)
 
     @compiled
     def match_columns(self, vocabulary: Vocabulary, example: Example) -> None:
@@ -89,10 +89,8 @@ class Gatherer(State):
             key = events.keys[entry]
             slot = -1 if key & 1 else vocabulary.find(key)
             if 0 <= slot < example.dense:
-                example.given[slot], example.sources[slot] = (
-                    events.values[entry],
-                    len(numbers) + entry,
-                )
+                example.given[slot] = events.values[entry]
+                example.sources[slot] = len(numbers) + entry
             else:
                 self.keys[count], self.sources[count] = key, len(numbers) + entry
                 count += 1

@@ -18,20 +18,25 @@ from .roles import Roles
 from .texts import Texts
 
 _MISSING_TYPES = ("NAType", "NaTType")
+_FLOAT_TYPES = (float, np.floating)
 
 
-def events_of(mappings: Iterable[Mapping[Any, Any]], roles: Roles) -> Events:
+def events_of(mappings: Iterable[Mapping[Any, Any]], roles: Roles, first: int = 0) -> Events:
     records = Texts.of(map(as_json, mappings))
-    return events_of_json(records.data, records.offsets, roles)
+    return events_of_json(records.data, records.offsets, roles, first)
 
 
-def events_of_json(data: Any, offsets: Any, roles: Roles) -> Events:
-    """Read JSON objects that all have to be usable."""
+def events_of_json(data: Any, offsets: Any, roles: Roles, first: int) -> Events:
+    """Read JSON objects that all have to be usable. A refusal numbers them from `first`."""
     reader = _reader(roles, threading.get_ident()) if len(data) < 2**16 else JsonReader(roles)
-    records = reader.read(data, offsets[:-1], offsets[1:])
+    try:
+        records = reader.read(data, offsets[:-1], offsets[1:])
+    except BaseException:
+        _reader.cache_clear()  # its buffers may be half grown
+        raise
     if records.problems.any():
         row = int(np.flatnonzero(records.problems)[0])
-        raise refusal(records.problems[row], f"event {row}")
+        raise refusal(records.problems[row], f"event {first + row}")
     return records.events
 
 
@@ -57,11 +62,12 @@ def as_json(mapping: Mapping[Any, Any]) -> bytes:
 
 
 def _has_infinity(mapping: Any) -> bool:
-    return any(
+    """Of anything but a mapping it cannot tell, and says yes."""
+    return not isinstance(mapping, Mapping) or any(
         math.isinf(value)
-        if isinstance(value, float)
+        if isinstance(value, _FLOAT_TYPES)
         else type(value) is dict and _has_infinity(value)
-        for value in (mapping.values() if isinstance(mapping, Mapping) else ())
+        for value in mapping.values()
     )
 
 
@@ -78,6 +84,8 @@ def _plain(value: Any) -> Any:
         return list(value)
     if isinstance(value, bytes):
         return value.decode(errors="replace")
+    if type(value).__name__ == "Series" and hasattr(value, "to_dict"):
+        return value.to_dict()  # a row of a pandas frame
     if type(value).__name__ in _MISSING_TYPES:
         return None
     if hasattr(value, "total_seconds"):

@@ -144,9 +144,8 @@ class Arrow(Table):
         return np.asarray(tensors[0] if len(tensors) == 1 else np.concatenate(tensors), np.float64)
 
     def rows(self, part: Any) -> Iterable[Sequence[Any]]:
-        return list(zip(*(column.to_pylist() for column in part.columns), strict=True)) or [
-            ()
-        ] * len(part)
+        columns = [column.to_pylist() for column in part.columns]
+        return list(zip(*columns, strict=True)) if columns else [()] * len(part)
 
     def as_polars(self, part: Any) -> Any:
         return _from_arrow(part)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..compiled import Floats, Ints, State, kernel
 from ..compiled.lanes import padded
-from .example import COORDINATES, PRESENT, SLOTS
+from .example import COORDINATES, FEWEST_SLOTS, PRESENT, SLOTS
 from .featurizer import Featurizer
 from .scaler import HORIZON, NUMBERS, Scaler
 from .texts import Texts
@@ -63,7 +63,7 @@ def _unite_vocabularies(merged: Featurizer, parts: Sequence[Featurizer]) -> None
     )
     merged.dropped += fixed + len(by_worth) - len(chosen)
     merged.rearrange(SLOTS, np.where(chosen < vocabularies[0].size, chosen, -1))
-    merged.resize(SLOTS, min(1 << len(chosen).bit_length(), merged.max_features))
+    merged.resize(SLOTS, min(max(1 << len(chosen).bit_length(), FEWEST_SLOTS), merged.max_features))
     merged.vocabulary.keys[: len(chosen)] = keys[chosen]
     merged.vocabulary.set_texts(Texts.concatenate([v.texts() for v in vocabularies]).take(chosen))
 

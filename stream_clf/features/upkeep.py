@@ -27,7 +27,7 @@ def make_room(model: State, features: Featurizer) -> None:
     if features.review_wanted:
         _review_density(model, features)
         return
-    if vocabulary.size + features.slots_wanted > features.max_features:
+    if features.is_full():
         _drop_least_used(model, features)
     _fit_slots(model, features, vocabulary.size + features.slots_wanted)
     name_bytes = vocabulary.names_size + features.slots_wanted * LONGEST_NAME

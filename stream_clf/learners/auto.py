@@ -12,7 +12,6 @@ from . import parameters
 from .alarm import Alarm
 from .class_weights import ClassWeighted
 from .logistic import LogisticRule
-from .metric import average_fields
 from .neighbours import NeighbourRule
 from .novelty import Novelty
 from .pooling import teach
@@ -163,14 +162,14 @@ class AutoRule(Rule):
         self.neighbours.merge(merging.of(lambda rule: rule.neighbours))
         self.trees.merge(merging.of(lambda rule: rule.trees))
         self._reconcile_trees(merging)
-        average_fields(self.stack, merging.of(lambda rule: rule.stack))
+        merging.of(lambda rule: rule.stack).average_into(self.stack)
         # The other members gained more from the merge than these two, so trust shifts to them.
         before = 0.0 if merging.base is None else merging.base.kernel.learned
         own = (before + merging.shares.max() * (self.kernel.learned - before)) / self.kernel.learned
         trust, in_all = self.stack.trust, self.stack.trust.sum()
         trust[[_NEIGHBOURS, _TREES]] *= math.sqrt(own)
         trust *= in_all / (trust.sum() or 1)
-        average_fields(self.novelty, merging.of(lambda rule: rule.novelty))
+        merging.of(lambda rule: rule.novelty).average_into(self.novelty)
         self.mean_size = merging.mean(lambda rule: rule.mean_size)
         self.mean_log_weight = merging.mean(lambda rule: rule.mean_log_weight)
 
@@ -206,9 +205,6 @@ class AutoClassifier(ClassWeighted):
 
     def _new_rule(self) -> Rule:
         return AutoRule(self.budget)
-
-    def _max_width(self) -> int:
-        return self.max_width
 
     @property
     def trust(self) -> dict[str, float]:

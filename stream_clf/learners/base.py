@@ -1,33 +1,21 @@
-"""river's classifier protocol, for every learner."""
+"""The half of a learner that users call: river's classifier protocol, batches and explanations."""
 
-import copy
-import dataclasses
 import math
-import os
-import threading
-import weakref
 from collections.abc import Hashable, Mapping
-from typing import Any, ClassVar, Self, dataclass_transform
+from typing import Any
 
 import numpy as np
-from river import base
 
-from .. import saved
 from ..batch import NONE, Forecast, Labels, Lessons, is_label
-from ..compiled import Ints
-from ..errors import InputError, UsageError
+from ..compiled import Floats
+from ..errors import InputError
 from ..features import frames
 from ..features.events import Events
-from ..features.featurizer import Featurizer
 from ..features.gathering import Feed
 from ..features.mappings import events_of
-from ..features.roles import Roles, field_names
-from ..limits import MAX_CLASSES
-from . import parameters
-from .model import NEEDS_ROOM, OPENING_LESSONS, Model, Plan, Witness, follow
-from .one_event import Doors
+from .keeper import Keeper
+from .model import NEEDS_ROOM, Plan, Witness, follow
 from .reasons import Explainer
-from .rule import Rule
 
 Event = Mapping[Any, Any]
 
@@ -36,104 +24,12 @@ _NO_INTS = np.empty(0, np.int64)
 NO_LESSONS = Lessons(_NO_EVENTS, _NO_INTS, Labels(_NO_INTS, []), np.empty(0), _NO_INTS)
 
 
-@dataclass_transform(kw_only_default=True, eq_default=False)
-class _Parametrised(base.Classifier):
-    """Annotated class attributes become keyword parameters, which river clones and shows."""
-
-    def __init_subclass__(cls) -> None:
-        dataclasses.dataclass(cls, kw_only=True, eq=False, repr=False)
-
-
-class Learner(_Parametrised):
+class Learner(Keeper):
     """A subclass declares its parameters and makes its `Rule`."""
-
-    name: ClassVar[str]
-
-    scale: bool = parameters.flag(True)
-    max_features: int = parameters.whole(2**18, 64, 2**28)
-    categorical: Any = parameters.fields()
-    text: Any = parameters.fields()
-    drop: Any = parameters.fields()
-
-    def _new_rule(self) -> Rule:
-        raise NotImplementedError
-
-    def _max_width(self) -> int:
-        """How wide `Example.vector` may get; 0 if the rule does not read it."""
-        return 0
-
-    def _configure(self, model: Model) -> None:
-        """Hand the parameters to the rule: by default, to its fields of the same names."""
-        for name, value in self._parameters().items():
-            if name in model.rule.fields and value is not None:
-                setattr(model.rule, name, value)
 
     def _learned(self) -> dict[str, Any]:
         """What `describe` shows of this kind of learner."""
         return {}
-
-    def __post_init__(self) -> None:
-        self._lock = threading.RLock()
-        self._classes: list[Hashable] = []
-        self._class_index: dict[Hashable, int] = {}
-        self._merged_openings: list[float] = []
-        self._state: Model | None = None
-        self._close_doors()
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        field = self.__dataclass_fields__.get(name)
-        if field is None or "allowed" not in field.metadata:
-            object.__setattr__(self, name, value)
-            return
-        allowed = field.metadata["allowed"]
-        if not allowed.accepts(value):
-            raise UsageError(f"{self.name}: {name} must be {allowed.wording}, not {value!r}")
-        if allowed.fixed and getattr(self, "_classes", None) and value != getattr(self, name):
-            raise UsageError(f"{self.name}: {name} cannot change once the model has learned")
-        object.__setattr__(self, name, value)
-        if getattr(self, "_state", None) is not None:
-            with self._lock:
-                self._close_doors()
-                if self._classes:
-                    self._reconfigure()
-                else:
-                    self._state = None
-
-    def _close_doors(self) -> None:
-        self._doors = Doors(weakref.proxy(self))
-
-    def _reconfigure(self) -> None:
-        self._configure(self._model)
-        self._model.prepared = 0
-
-    def _parameters(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-
-    @property
-    def _mutable_attributes(self) -> set[str]:
-        return {f.name for f in dataclasses.fields(self) if not f.metadata["allowed"].fixed}
-
-    @property
-    def _multiclass(self) -> bool:
-        return True
-
-    @property
-    def _model(self) -> Model:
-        # Made on first use, since river's wrappers clone freely.
-        if self._state is None:
-            features = Featurizer(self.max_features, self._max_width(), self.scale)
-            self._state = Model(features, self._new_rule())
-            self._configure(self._state)
-        return self._state
-
-    @property
-    def roles(self) -> Roles:
-        return Roles(*map(field_names, (self.categorical, self.text, self.drop)))
-
-    @property
-    def classes(self) -> list[Hashable]:
-        """The labels learned so far, in order of first appearance."""
-        return list(self._classes)
 
     @property
     def counts(self) -> dict[str, int]:
@@ -154,13 +50,13 @@ class Learner(_Parametrised):
         # Here and below, `with` would cost twice as much as taking the lock by hand.
         self._lock.acquire()
         try:
-            label = self._class_index.get(y)
+            try:
+                label = self._class_index.get(y)
+            except TypeError:
+                raise InputError(f"{y!r:.80} is no label; {frames.SEVERAL_LABELS}") from None
             if label is None:
-                if not is_label(y):
-                    return
-                self._doors.load(x)  # a refused event must not leave a new class behind
-                self._add_classes([y])
-                label = self._class_index[y]
+                self._learn_new_class(x, y, w)
+                return
             door = self._doors.load(x)
             door.label[0] = label
             door.weight[0] = w
@@ -168,6 +64,16 @@ class Learner(_Parametrised):
                 door.retry(door.learn)
         finally:
             self._lock.release()
+
+    def _learn_new_class(self, x: Event, y: Any, w: float) -> None:
+        if is_label(y):
+            self._doors.load(x)  # a refused event must change nothing
+            try:
+                self._add_classes([y])
+                self.learn_one(x, y, w)
+            except BaseException:
+                self._drop_unlearned_classes()
+                raise
 
     def predict_one(self, x: Event) -> Any:  # type: ignore[override]
         """The likeliest class; of equals, the one seen first. None before any class is known."""
@@ -229,13 +135,26 @@ class Learner(_Parametrised):
         _check_weights(weights)
         weights, start = np.broadcast_to(weights, rows), 0
         with self._lock:
-            if len(self._classes) + len(labels.values) > MAX_CLASSES:
-                self._check_class_count(self._new_classes(labels))
-            for events in chunks:
-                span = slice(start, start + len(events))
-                part = Labels(labels.codes[span], labels.values)
-                self.run(_NO_EVENTS, _lessons_of(events, part, weights[span]))
-                start = span.stop
+            if not all(value in self._class_index for value in labels.values):
+                self._check_new_classes(labels, weights)
+            try:
+                for events in chunks:
+                    span = slice(start, start + len(events))
+                    part = Labels(labels.codes[span], labels.values)
+                    self.run(_NO_EVENTS, _lessons_of(events, part, weights[span]))
+                    start = span.stop
+            except InputError as error:
+                if start:
+                    raise InputError(f"{error}; only the first {start:,} were learned") from None
+                raise
+
+    def _check_new_classes(self, labels: Labels, weights: Floats) -> None:
+        try:
+            self._check_class_count([v for v in labels.values if v not in self._class_index])
+        except InputError:
+            # It is slower to find out which of them are in use.
+            used = Labels(labels.codes[weights > 0], labels.values)
+            self._check_class_count(self._new_classes(used))
 
     def predict_many(self, X: Any) -> Any:
         """A series of the frame's own library, or an array."""
@@ -263,59 +182,34 @@ class Learner(_Parametrised):
     def run(self, events: Events, lessons: Lessons = NO_LESSONS, explain: int = 0) -> Forecast:
         """Predict a batch, learning `lessons` on the way; keep `explain` reasons for each event."""
         with self._lock:
-            model, labels = self._model, self._class_codes(lessons.labels)
-            arrivals = Feed(events)
-            explainer = Explainer(len(events), explain) if explain else None
-            plan = Plan(
-                arrivals=arrivals,
-                predicted=np.empty(len(events), np.int64),
-                probabilities=np.zeros((len(events), len(self._classes))),
-                lessons=arrivals if lessons.events is events else Feed(lessons.events),
-                rows=lessons.rows,
-                labels=labels,
-                weights=lessons.weights,
-                due=lessons.due,
-                witness=explainer or Witness(),
-            )
-            for feed in (arrivals, plan.lessons):
-                feed.fit(model.features.example.dense)
-            carry_on = follow.bind(model, plan)
-            while carry_on() == NEEDS_ROOM:
-                model.make_room(arrivals, plan.lessons)
-            reasons = explainer.reasons(events) if explainer else None
-            return Forecast(self.classes, plan.predicted, plan.probabilities, reasons)
+            try:
+                return self._run(events, lessons, explain)
+            except BaseException:
+                self._drop_unlearned_classes()
+                raise
 
-    def _class_codes(self, labels: Labels) -> Ints:
-        if not all(value in self._class_index for value in labels.values):
-            self._add_classes(self._new_classes(labels))
-        positions = [self._class_index.get(value, NONE) for value in labels.values]
-        in_order = positions == list(range(len(positions)))
-        return labels.codes if in_order else np.array(positions)[labels.codes]
-
-    def _new_classes(self, labels: Labels) -> list[Hashable]:
-        """The labels in use that are no class yet, in order of first appearance."""
-        count = len(labels.codes)
-        firsts = np.full(len(labels.values) + 1, count)
-        firsts[labels.codes[::-1]] = np.arange(count)[::-1]
-        used = (labels.values[code] for code in np.argsort(firsts[:-1]) if firsts[code] < count)
-        return [label for label in dict.fromkeys(used) if label not in self._class_index]
-
-    def _check_class_count(self, new: list[Hashable]) -> None:
-        if len(self._classes) + len(new) > MAX_CLASSES:
-            raise InputError(
-                f"more than {MAX_CLASSES:,} classes (such as {new[-1]!r}); is the label an id or "
-                "a quantity?"
-            )
-
-    def _add_classes(self, new: list[Hashable]) -> None:
-        self._check_class_count(new)
-        for label in new:
-            self._class_index[label] = len(self._classes)
-            self._classes.append(label)
-        if self._model.fit_classes(len(self._classes)):
-            self._close_doors()
-        if new:
-            self._reconfigure()
+    def _run(self, events: Events, lessons: Lessons, explain: int) -> Forecast:
+        model, labels = self._model, self._class_codes(lessons.labels)
+        arrivals = Feed(events)
+        explainer = Explainer(len(events), explain) if explain else None
+        plan = Plan(
+            arrivals=arrivals,
+            predicted=np.empty(len(events), np.int64),
+            probabilities=np.zeros((len(events), len(self._classes))),
+            lessons=arrivals if lessons.events is events else Feed(lessons.events),
+            rows=lessons.rows,
+            labels=labels,
+            weights=lessons.weights,
+            due=lessons.due,
+            witness=explainer or Witness(),
+        )
+        for feed in (arrivals, plan.lessons):
+            feed.fit(model.features.example.dense)
+        carry_on = follow.bind(model, plan)
+        while carry_on() == NEEDS_ROOM:
+            model.make_room(arrivals, plan.lessons)
+        reasons = explainer.reasons(events) if explainer else None
+        return Forecast(self.classes, plan.predicted, plan.probabilities, reasons)
 
     def strongest_features(self, count: int) -> dict[str, float]:
         """The features that the model leans on most, with their strength in scaled units."""
@@ -331,63 +225,18 @@ class Learner(_Parametrised):
 
     def describe(self, most: int = 20) -> dict[str, Any]:
         """Plain data on what the model is and has learned."""
-        return {
-            "learner": self.name,
-            "parameters": self._parameters(),
-            "classes": dict(zip(self._classes, self._model.class_totals.tolist(), strict=False)),
-            "features": int(np.count_nonzero(self._model.features.vocabulary.keys)),
-            "counts": self.counts,
-            "strongest_features": self.strongest_features(most),
-            **(self._learned() if self._classes else {}),
-        }
-
-    def _openings(self) -> list[float]:
-        """Digests of the first lessons of this model, or of all that were merged into it."""
-        own = [self._model.opening] if self._model.features.events >= OPENING_LESSONS else []
-        return self._merged_openings or own
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model atomically, as data only. `stream_clf.load` reads it back."""
         with self._lock:
-            saved.write(path, {"models": {self.name: self.snapshot()}})
-
-    def snapshot(self) -> dict[str, Any]:
-        """The model as a `saved` tree. Its arrays are live: write it before learning on."""
-        return {
-            "learner": self.name,
-            "parameters": self._parameters(),
-            "classes": self.classes,
-            "openings": self._merged_openings,
-            "state": self._model.snapshot() if self._classes else None,
-        }
-
-    def clone(self, new_params: Any = None, include_attributes: bool = False) -> Self:
-        if not include_attributes:
-            return super().clone(new_params)
-        clone = copy.deepcopy(self)
-        for name, value in (new_params or {}).items():
-            setattr(clone, name, value)
-        return clone
-
-    def __getstate__(self) -> dict[str, Any]:
-        with self._lock:
-            snapshot = self.snapshot()
-            return snapshot | {"state": saved.dumps(snapshot["state"])}
-
-    def __setstate__(self, snapshot: dict[str, Any]) -> None:
-        self.__init__(**snapshot["parameters"])  # type: ignore[misc]
-        state = snapshot["state"]
-        if snapshot["classes"]:
-            self._model.restore(saved.loads(state) if isinstance(state, bytes) else state)
-            self._model.features.vocabulary.rebuild_table()
-            self._adopt(self._model, snapshot["classes"], snapshot["openings"])
-
-    def _adopt(self, model: Model, classes: list[Hashable], openings: list[float]) -> None:
-        self._state = model
-        self._close_doors()
-        self._classes, self._merged_openings = list(classes), list(openings)
-        self._class_index = {label: k for k, label in enumerate(classes)}
-        self._reconfigure()
+            return {
+                "learner": self.name,
+                "parameters": self._parameters(),
+                "classes": dict(
+                    zip(self._classes, self._model.class_totals.tolist(), strict=False)
+                ),
+                "features": int(np.count_nonzero(self._model.features.vocabulary.keys)),
+                "counts": self.counts,
+                "strongest_features": self.strongest_features(most),
+                **(self._learned() if self._classes else {}),
+            }
 
 
 def _check_weights(weights: Any) -> None:

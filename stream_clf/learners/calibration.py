@@ -1,14 +1,14 @@
 """Turns a margin learner's scores into probabilities, without changing which class wins."""
 
 import math
-from typing import Self
 
 from ..compiled import Floats, State, array, compiled
-from .rule import CLASSES, Merging, Verdict
+from .rule import CLASSES, Verdict
 
 _RATE = 0.7
 _MEMORY = 0.9995
 _GENTLEST_SLOPE = 0.01
+_LARGEST_BONUS = 30.0
 
 
 class Calibration(State):
@@ -56,15 +56,9 @@ class Calibration(State):
         self.bonus_squares[best] = _MEMORY * (self.bonus_squares[best] - 1) + 1 + bonus_gradient**2
         slope = self.slopes[best] - _RATE * slope_gradient / math.sqrt(self.slope_squares[best])
         bonus = self.bonuses[best] - _RATE * bonus_gradient / math.sqrt(self.bonus_squares[best])
-        self.slopes[best], self.bonuses[best] = (
-            max(slope, _GENTLEST_SLOPE),
-            min(max(bonus, 0.0), 30.0),
-        )
+        self.slopes[best] = max(slope, _GENTLEST_SLOPE)
+        self.bonuses[best] = min(max(bonus, 0.0), _LARGEST_BONUS)
         self.margin_total = _MEMORY * self.margin_total + (
             min(margin, 10 * unit) if self.margin_count > 8 else margin
         )
         self.margin_count = _MEMORY * self.margin_count + 1
-
-    def merge(self, merging: Merging[Self]) -> None:
-        for name in self.fields:
-            setattr(self, name, merging.mean(lambda part, name=name: getattr(part, name)))  # type: ignore[misc]

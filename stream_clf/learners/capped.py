@@ -95,10 +95,6 @@ class CappedLearner(Learner):
 
     _matrices_per_class: ClassVar[int] = 0
 
-    def _max_width(self) -> int:
-        width: int = self._parameters()["max_width"]
-        return width
-
     def _check_class_count(self, new: list[Hashable]) -> None:
         super()._check_class_count(new)
         count = len(self._classes) + len(new)

@@ -1,9 +1,7 @@
 """Distances from class means under class covariances, for the learners built on moments."""
 
-import copy
 import math
-from collections.abc import Hashable
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -11,10 +9,9 @@ from ..compiled import FloatCube, FloatMatrix, Floats, compiled, kernel, scratch
 from ..compiled.lanes import WIDTH, lanes, multiply_add, spread, total
 from ..features.example import COORDINATES
 from ..features.featurizer import Featurizer
-from .capped import READ, CappedLearner, CappedRule
+from .capped import READ, CappedRule
 from .matrices import RowSum, add, dot
-from .model import Model
-from .moments import AUTOMATIC, Moments, settle
+from .moments import Moments, settle
 from .rule import CLASSES, Conversion, Merging, Verdict
 
 _CLASSES_AT_FULL_WIDTH = 64
@@ -234,73 +231,3 @@ class GaussianRule(CappedRule):
 @kernel
 def refresh(rule: GaussianRule, classes: int) -> None:
     rule.refresh(max(classes, 2))
-
-
-class GaussianLearner(CappedLearner):
-    def _configure(self, model: Model) -> None:
-        super()._configure(model)
-        assert isinstance(model.rule, GaussianRule)
-        moments, settings = model.rule.moments, self._moment_settings()
-        changed = any(getattr(moments, name) != value for name, value in settings.items())
-        for name, value in settings.items():
-            setattr(moments, name, value)
-        if changed and moments.events:
-            settle(moments)
-
-    def _moment_settings(self) -> dict[str, Any]:
-        given = self._parameters()
-        shrinkage = AUTOMATIC if given.get("shrinkage") is None else given["shrinkage"]
-        return {"forgetting": float(given["forgetting"]), "shrinkage": float(shrinkage)}
-
-    @property
-    def _rule(self) -> GaussianRule:
-        assert isinstance(self._model.rule, GaussianRule)
-        return self._model.rule
-
-    def _named(self, values: Floats) -> dict[str, float]:
-        coordinates = self._model.features.named_coordinates()
-        return {name: float(values[c]) for name, c in coordinates.items()}
-
-    def _class_means(self) -> dict[Hashable, dict[str, float]]:
-        with self._lock:
-            means = zip(self._classes, self._rule.moments.means, strict=False)
-            return {label: self._named(row) for label, row in means}
-
-    def _covariances(self) -> list[dict[str, dict[str, float]]]:
-        with self._lock:
-            if not self._classes:
-                return []
-            moments = copy.deepcopy(self._rule.moments)
-            coordinates = self._model.features.named_coordinates()
-            settle(moments)
-            moments.make_symmetric()
-            tables = []
-            for group in range(1 if moments.pooled else len(self._classes)):
-                gaps = moments.total_gaps if moments.pooled else moments.gaps[group]
-                roots = np.sqrt(np.maximum(moments.weight_of(group) - gaps, 1e-300))
-                matrix = moments.scatter[group] / roots / roots[:, None]
-                tables.append(
-                    {
-                        name: {other: row[d] for other, d in coordinates.items()}
-                        for name, row in ((n, matrix[c].tolist()) for n, c in coordinates.items())
-                    }
-                )
-            return tables
-
-
-class Discriminant(GaussianLearner):
-    @property
-    def means(self) -> dict[Hashable, dict[str, float]]:
-        """For each class, the mean of each feature; of a category, how often it is there."""
-        return self._class_means()
-
-    @property
-    def priors(self) -> dict[Hashable, float]:
-        """Each class's share of the weight that is remembered."""
-        with self._lock:
-            moments = self._rule.moments
-            shares = moments.weights / (moments.total or 1)
-            return dict(zip(self._classes, shares.tolist(), strict=False))
-
-    def _learned(self) -> dict[str, Any]:
-        return {"priors": self.priors}

@@ -1,25 +1,33 @@
-"""What the kernel perceptron and the kernel SVM have in common: kernels, budgets and margins."""
+"""The maths of the kernel perceptron and the kernel SVM: kernels, budgets and margins."""
 
-from collections.abc import Hashable
-from typing import Any, NamedTuple, Self
-
-import numpy as np
+from typing import Any, Self
 
 from ..compiled import Floats, compiled, scratch
-from ..compiled.lanes import WIDTH, Lanes, lanes, maximum, minimum, spread
+from ..compiled.lanes import (
+    WIDTH,
+    Lanes,
+    lanes,
+    maximum,
+    minimum,
+    multiply_add,
+    spread,
+    total,
+    where,
+)
 from ..features.featurizer import Featurizer
-from . import parameters
-from .base import Learner
 from .calibration import Calibration
-from .model import Model
 from .pooling import pool
-from .rule import Merging, Verdict
+from .rule import Conversion, Merging, Verdict
 from .support import VECTORS, SupportRule
 from .vectors import fall, first_least, measure
 
 _PURSUIT_STEPS = 8
 _LARGEST_BASE = 1e12
 _LEAST_DOUBT = 0.05
+_UNKNOWN = -1.0
+_LEAST_SPARSE_WIDTH, _MOST_SPARSE_SHARE = 64, 0.25
+# Beyond this, rounding in the squares would drown a small distance.
+_LARGEST_SPARSE_SQUARE = 1e4
 
 
 class MarginRule(SupportRule):
@@ -35,6 +43,8 @@ class MarginRule(SupportRule):
     projects: bool
     calibration: Calibration
     lengths: Floats = scratch(VECTORS)
+    # Each vector's squared length by the metric's emphases, worked out for sparse queries.
+    squares: Floats = scratch(VECTORS, fill=_UNKNOWN)
 
     def __init__(self, budget: int, **values: Any) -> None:
         super().__init__(budget, calibration=Calibration(), **values)
@@ -55,12 +65,62 @@ class MarginRule(SupportRule):
 
     @compiled
     def add_up(self, query: Floats, width: int) -> None:
-        weights = self.metric.weights
-        measure(self.points, self.size, query, weights, 0 if self.degree else width, self.sums)
-        for j in range(width if self.degree else 0):
+        weights, sums = self.metric.weights, self.sums
+        square = _UNKNOWN if self.degree else self._square_if_sparse(query, width)
+        by_products = self.degree > 0 or square != _UNKNOWN
+        measure(self.points, self.size, query, weights, 0 if by_products else width, sums)
+        for j in range(width if by_products else 0):
             row, factor = self.points[j], weights[j] * query[j]
             for start in range(0, self.size if factor else 0, WIDTH):
-                self.sums[lanes(start)] += factor * row[lanes(start)]
+                sums[lanes(start)] += factor * row[lanes(start)]
+        if square != _UNKNOWN:
+            self._refresh_squares(width)
+            for start in range(0, self.size, WIDTH):
+                at = lanes(start)
+                sums[at] = maximum(self.metric.unit * self.squares[at] + square - 2 * sums[at], 0.0)
+
+    @compiled
+    def _square_if_sparse(self, query: Floats, width: int) -> float:
+        """The query's squared length, if distances are best had by skipping its zeros."""
+        if width < _LEAST_SPARSE_WIDTH:
+            return _UNKNOWN
+        squares, present = spread(0.0), spread(0.0)
+        for start in range(0, width, WIDTH):
+            values = query[lanes(start)]
+            squares += self.metric.weights[lanes(start)] * values * values
+            present += where(values == 0, 0.0, 1.0)
+        is_sparse = total(present) <= _MOST_SPARSE_SHARE * width
+        return total(squares) if is_sparse and total(squares) < _LARGEST_SPARSE_SQUARE else _UNKNOWN
+
+    @compiled
+    def _refresh_squares(self, width: int) -> None:
+        """Work out each run of lanes that holds an unknown one, always to the same bits."""
+        squares, first = self.squares, 0
+        while first < self.size:
+            stop = first
+            while stop < self.size and total(minimum(squares[lanes(stop)], 0.0)) < 0:
+                squares[lanes(stop)] = spread(0.0)
+                stop += WIDTH
+            for j in range(width if stop > first else 0):
+                row, emphasis = self.points[j], self.metric.emphases[j]
+                for start in range(first, stop, WIDTH):
+                    at = lanes(start)
+                    squares[at] = multiply_add(emphasis * row[at], row[at], squares[at])
+            first = stop + WIDTH
+
+    @compiled
+    def _forget_squares(self) -> None:
+        for vector in range(self.size):
+            self.squares[vector] = _UNKNOWN
+
+    @compiled
+    def after_taking_out(self, vector: int, classes: int) -> None:
+        self.squares[vector] = self.squares[self.size]
+
+    @compiled
+    def after_absorbing(self, vector: int, classes: int, kept: float, share: float) -> None:
+        if self.merges:
+            self.squares[vector] = _UNKNOWN
 
     @compiled
     def predict(self, features: Featurizer, verdict: Verdict) -> None:
@@ -72,13 +132,18 @@ class MarginRule(SupportRule):
         example, rival = features.example, verdict.best_but(label)
         self.calibration.update(verdict, label, weight)
         doubtful = verdict.probabilities[label] < 1 - _LEAST_DOUBT
-        if doubtful and not self.degree and self.metric.takes_chance():
+        tunes = doubtful and not self.degree and self.metric.takes_chance()
+        if tunes:
             self.tune_metric(example, verdict, label, min(weight, 1.0))
         self.age(example, verdict.classes, weight)
         if verdict.scores[label] - verdict.scores[rival] <= self.margin:
             for k in range(verdict.classes):
                 self.steps[k] = weight * ((k == label) - (k == rival))
+            self.squares[self.size] = _UNKNOWN
             self.add(example, verdict.classes)
+        # Not sooner, for the emphases change only with the next event.
+        if tunes:
+            self._forget_squares()
 
     @compiled
     def make_up_for(self, width: int, classes: int) -> None:
@@ -113,69 +178,10 @@ class MarginRule(SupportRule):
             for start in range(0, self.size, WIDTH):
                 left[lanes(start)] -= share * self.values[lanes(start)]
 
+    def convert(self, conversion: Conversion) -> None:
+        super().convert(conversion)
+        self._forget_squares()
+
     def merge(self, merging: Merging[Self]) -> None:
-        self.calibration.merge(merging.of(lambda rule: rule.calibration))
+        merging.of(lambda rule: rule.calibration).average_into(self.calibration)
         pool(self, merging, margin=1.0)
-
-
-class SupportVector(NamedTuple):
-    features: dict[str, float]
-    """In the features' own units."""
-    coefficients: dict[Hashable, float]
-    """What each class's score gains for each unit of the kernel's value."""
-
-
-class KernelLearner(Learner):
-    kernel: str = parameters.choice("rbf", "linear", "polynomial")
-    gamma: float | None = parameters.between(None, 1e-30, 1e30, fixed=True)
-    degree: int = parameters.whole(3, 1, 8)
-    coef0: float = parameters.between(1.0, 0, 1e6, fixed=True)
-    budget: int = parameters.whole(500, 2, 100_000)
-    maintenance: str = parameters.choice("merge", "project", "remove")
-    forgetting: float = parameters.forgetting_rate()
-    max_width: int = parameters.whole(1024, 8, 2**16)
-
-    def _max_width(self) -> int:
-        return self.max_width
-
-    def _configure(self, model: Model) -> None:
-        super()._configure(model)
-        rule = self._rule
-        rule.degree = {"rbf": 0, "linear": 1, "polynomial": self.degree}[self.kernel]
-        rule.metric.fixed = self.gamma or 0.0
-        # No point between two vectors stands in for both unless the kernel is Gaussian.
-        rule.merges = self.maintenance == "merge" and self.kernel == "rbf"
-        rule.projects = self.maintenance != "remove"
-
-    @property
-    def _rule(self) -> MarginRule:
-        rule = self._model.rule
-        assert isinstance(rule, MarginRule)
-        return rule
-
-    @property
-    def support_vectors(self) -> list[SupportVector]:
-        """The stored vectors. After merging, they lie between the events that made them."""
-        with self._lock:
-            features, (points, coefficients) = self._model.features, self._rule.vectors()
-            named = features.named_coordinates()
-            centres, gains = features.map_of(features.projection.rows)
-            rows = (points / gains + centres)[:, list(named.values())].tolist()
-            return [
-                SupportVector(
-                    dict(zip(named, row, strict=True)),
-                    dict(zip(self._classes, weights, strict=False)),
-                )
-                for row, weights in zip(rows, coefficients.tolist(), strict=True)
-            ]
-
-    @property
-    def gammas(self) -> dict[str, float]:
-        """Each feature's weight in the kernel, in the feature's own units."""
-        with self._lock:
-            features, scaled = self._model.features, self._rule.metric.current_weights()
-            weights = scaled * np.square(features.map_of(features.projection.rows)[1])
-            return {name: float(weights[j]) for name, j in features.named_coordinates().items()}
-
-    def _learned(self) -> dict[str, Any]:
-        return {"support_vectors": self._rule.size}

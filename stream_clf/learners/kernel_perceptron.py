@@ -1,6 +1,7 @@
 """The kernel perceptron (Aizerman, Braverman and Rozonoer, 1964), on a budget."""
 
-from .kernel_machine import KernelLearner, MarginRule
+from .kernel_learner import KernelLearner
+from .kernel_machine import MarginRule
 from .rule import Rule
 
 

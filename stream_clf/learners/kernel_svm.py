@@ -1,7 +1,8 @@
 """A soft-margin support vector machine, learned online on a budget."""
 
 from . import parameters
-from .kernel_machine import KernelLearner, MarginRule
+from .kernel_learner import KernelLearner
+from .kernel_machine import MarginRule
 from .rule import Rule
 
 _SETTLING = 0.002

@@ -21,7 +21,7 @@ class LinearRule(Rule):
         return spreads
 
 
-def convert(weights: Any, intercepts: Any, conversion: Conversion) -> None:
+def convert_weights(weights: Any, intercepts: Any, conversion: Conversion) -> None:
     """Rewrite, in place, weights whose last axis is the slots and their intercepts."""
     intercepts += weights @ conversion.slot_shifts
     weights *= conversion.slot_factors
@@ -36,26 +36,26 @@ class LinearLearner(Learner):
     @property
     def weights(self) -> dict[Hashable, dict[str, float]]:
         """For each class, the weight of each feature, in the feature's own units."""
-        slots = self._model.features.vocabulary.named_slots()
-        rows = self._raw_coefficients()[0][:, list(slots.values())].tolist()
-        return {
-            c: dict(zip(slots, row, strict=True))
-            for c, row in zip(self._classes, rows, strict=False)
-        }
+        with self._lock:
+            slots = self._model.features.vocabulary.named_slots()
+            rows = self._raw_coefficients()[0][:, list(slots.values())].tolist()
+        named = (dict(zip(slots, row, strict=True)) for row in rows)
+        return dict(zip(self._classes, named, strict=False))
 
     @property
     def intercept(self) -> dict[Hashable, float]:
         return dict(zip(self._classes, self._raw_coefficients()[1].tolist(), strict=False))
 
     def _raw_coefficients(self) -> tuple[FloatMatrix, Floats]:
-        rule, features = self._model.rule, self._model.features
-        assert isinstance(rule, LinearRule)
+        """The weights, as `[class, slot]` on raw values, and the intercepts."""
         with self._lock:
-            (weights, intercepts), (centres, gains) = (
-                rule.coefficients(),
-                features.map_of(features.rows),
-            )
+            weights, intercepts = self._scaled_coefficients()
+            centres, gains = self._model.features.map_of(self._model.features.rows)
             return weights * gains, intercepts - weights @ (centres * gains)
+
+    def _scaled_coefficients(self) -> tuple[FloatMatrix, Floats]:
+        assert isinstance(self._model.rule, LinearRule)
+        return self._model.rule.coefficients()
 
     def _learned(self) -> dict[str, Any]:
         return {"intercept": self.intercept}

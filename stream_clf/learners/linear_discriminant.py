@@ -17,7 +17,8 @@ from ..limits import MAX_CLASSES
 from . import parameters
 from .base import Event
 from .capped import READ, WIDEST
-from .gaussian import Discriminant, GaussianRule, refresh
+from .gaussian import GaussianRule, refresh
+from .gaussian_learner import Discriminant
 from .matrices import RowSum, add, dot, scale
 from .moments import PooledMoments
 from .rule import Rule, Verdict

@@ -30,7 +30,7 @@ class HingeRule(GradientRule):
 
     def merge(self, merging: Merging[Self]) -> None:
         super().merge(merging)
-        self.calibration.merge(merging.of(lambda rule: rule.calibration))
+        merging.of(lambda rule: rule.calibration).average_into(self.calibration)
 
 
 class LinearSVM(GradientLearner):

@@ -1,8 +1,8 @@
 """Learns how much each coordinate counts in a distance, so that no kernel width needs tuning."""
 
 import copy
-import operator
-from typing import Self, TypeVar
+import math
+from typing import Self
 
 from ..compiled import FloatMatrix, Floats, State, array, compiled, scratch
 from ..compiled.exponential import exp
@@ -11,8 +11,6 @@ from ..features.example import COORDINATES, Example
 from .rule import Merging
 from .vectors import weighted_gaps
 
-S = TypeVar("S", bound=State)
-
 _SHARPNESS = 1.5
 _VARIANCE_MEMORY = 2000.0
 _LEAST_VARIANCE = 1e-100
@@ -20,6 +18,7 @@ _RATE, _OVERALL_RATE = 0.4, 0.05
 _MEMORY = 0.9995
 _LARGEST_EXPONENT = 5.0
 _KEPT_AFTER_A_CHANGE = 0.6
+_TRUSTED_EVENTS, _WILDEST_GAP = 8, 30.0
 _EAGER_STEPS, _LATER_PERIOD = 2048, 3
 
 
@@ -47,6 +46,10 @@ class Metric(State):
     squares: Floats = array(COORDINATES)
 
     width: int = scratch()
+    variance: float = scratch()
+    # A weight is the unit, which every event moves, times an emphasis, which only `learn` does.
+    unit: float = scratch()
+    emphases: Floats = scratch(COORDINATES)
     weights: Floats = scratch(COORDINATES)
     slopes: Floats = scratch(COORDINATES)
 
@@ -56,10 +59,13 @@ class Metric(State):
         variances = spread(0.0)
         for start in range(0, width, WIDTH):
             variances += self.variances[lanes(start)]
-        variance = total(variances)
+        self.variance = variance = total(variances)
         unit = self.fixed or _SHARPNESS / (variance if variance > _LEAST_VARIANCE else 1.0)
+        self.unit = unit
         for start in range(0, width, WIDTH):
-            self.weights[lanes(start)] = unit * exp(self.overall + self.relevances[lanes(start)])
+            at = lanes(start)
+            self.emphases[at] = emphasis = exp(self.overall + self.relevances[at])
+            self.weights[at] = unit * emphasis
 
     def current_weights(self) -> Floats:
         """As `refresh` would set them, without disturbing an event that waits for its label."""
@@ -71,9 +77,13 @@ class Metric(State):
     def observe(self, example: Example) -> None:
         self.count = min(self.count + 1, _VARIANCE_MEMORY)
         share = 1 / self.count
+        # Only unscaled values get this far out. One of them would blur the kernel for long.
+        most = (
+            _WILDEST_GAP * (sqrt(self.variance) + 1) if self.count > _TRUSTED_EVENTS else math.inf
+        )
         for start in range(0, self.width, WIDTH):
             at = lanes(start)
-            gap = example.vector[at] - self.means[at]
+            gap = minimum(maximum(example.vector[at] - self.means[at], -most), most)
             self.means[at] += share * gap
             self.variances[at] = (1 - share) * (self.variances[at] + share * gap * gap)
 
@@ -113,12 +123,5 @@ class Metric(State):
 
     def merge(self, merging: Merging[Self]) -> None:
         fixed = self.fixed
-        average_fields(self, merging)
+        merging.average_into(self)
         self.fixed, self.most_width = fixed, max(part.most_width for part in merging.parts)
-
-
-def average_fields(state: S, merging: Merging[S]) -> None:
-    """Set each saved number and array to the parts' mean."""
-    for name, field in state.fields.items():
-        if field.shape.saved:
-            setattr(state, name, merging.mean(operator.attrgetter(name)))

@@ -2,8 +2,7 @@
 
 from ..batch import NONE
 from ..compiled import FloatMatrix, Floats, Ints, State, array, compiled, large_kernel, scratch
-from ..compiled.lanes import WIDTH
-from ..features.example import PRESENT, SLOTS, is_usable
+from ..features.example import FEWEST_SLOTS, PRESENT, SLOTS, is_usable
 from ..features.featurizer import Featurizer
 from ..features.gathering import Feed
 from ..features.upkeep import make_room
@@ -33,22 +32,26 @@ class Model(State):
     def __init__(self, features: Featurizer, rule: Rule, classes: int = 0) -> None:
         verdict = Verdict(classes=max(classes, 2))
         super().__init__(features=features, rule=rule, verdict=verdict, classes=classes)
-        self.resize(SLOTS, max(len(features.rows), 2 * WIDTH))
+        self.resize(SLOTS, max(len(features.rows), FEWEST_SLOTS))
         self.fit_classes(classes)
         features.vocabulary.rebuild_table()
 
-    def fit_classes(self, count: int) -> bool:
-        """Have room for this many classes. Return whether arrays were replaced."""
-        step = 1 << max(count.bit_length() - 3, 0)
-        room = max(-(-count // step) * step, 2)
-        if room == len(self.class_totals):
-            return False
-        self.resize(CLASSES, room)
+    @staticmethod
+    def room_for(classes: int) -> int:
+        step = 1 << max(classes.bit_length() - 3, 0)
+        return max(-(-classes // step) * step, 2)
+
+    def fit_classes(self, count: int) -> None:
         self.prepared = 0
-        return True
+        self.all_or_nothing(lambda: self.resize(CLASSES, self.room_for(count)))
 
     def make_room(self, *feeds: Feed) -> None:
-        make_room(self, self.features)
+        try:
+            self.all_or_nothing(lambda: make_room(self, self.features))
+        except BaseException:
+            # The one array that is rewritten in place.
+            self.features.vocabulary.rebuild_table()
+            raise
         for feed in feeds:
             feed.fit(self.features.example.dense)
 

@@ -11,7 +11,8 @@ from ..features.featurizer import Featurizer
 from . import parameters
 from .calibration import Calibration
 from .capped import WIDEST
-from .gaussian import GaussianLearner, GaussianRule
+from .gaussian import GaussianRule
+from .gaussian_learner import GaussianLearner
 from .matrices import RowSum
 from .moments import Moments
 from .rule import Merging, Rule, Verdict
@@ -49,7 +50,7 @@ class SubspaceRule(GaussianRule):
 
     def merge(self, merging: Merging[Self]) -> None:
         super().merge(merging)
-        self.calibration.merge(merging.of(lambda rule: rule.calibration))
+        merging.of(lambda rule: rule.calibration).average_into(self.calibration)
 
 
 class NearestSubspace(GaussianLearner):

@@ -17,7 +17,7 @@ from ..features.featurizer import Featurizer
 from .matrices import dot
 from .metric import Metric
 from .rule import CLASSES, Conversion, Merging, Rule, Verdict
-from .vectors import convert, measure
+from .vectors import convert_points, measure
 
 WINDOW = 384
 
@@ -142,7 +142,7 @@ class NeighbourRule(Rule):
         return strengths
 
     def convert(self, conversion: Conversion) -> None:
-        convert(self.points, conversion)
+        convert_points(self.points, conversion)
 
     def merge(self, merging: Merging[Self]) -> None:
         """Keep the newest events of all the parts."""

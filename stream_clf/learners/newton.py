@@ -143,10 +143,9 @@ class NewtonRule(CappedRule):
             if self.starts_afresh(features, c):
                 self._doubt(c + 1)
             row = features.projection.rows[c]
-            if row < 0 or (scaler.centre[row], scaler.gain[row]) == (
-                self.centres[c],
-                self.gains[c],
-            ):
+            if row < 0:
+                continue
+            if scaler.centre[row] == self.centres[c] and scaler.gain[row] == self.gains[c]:
                 continue
             # An early scale is a guess, which the prior should not be tied to.
             if scaler.count[row] > _VALUES_THAT_FIX_A_SCALE:
@@ -279,9 +278,7 @@ class NewtonLogistic(CappedLearner, LinearLearner):
     def _new_rule(self) -> Rule:
         return NewtonRule(self.max_width)
 
-    def _raw_coefficients(self) -> tuple[FloatMatrix, Floats]:
-        with self._lock:
-            rule, features = self._model.rule, self._model.features
-            assert isinstance(rule, NewtonRule)
-            weights, (centres, gains) = rule.slot_weights(features), features.map_of(features.rows)
-            return weights * gains, rule.weights[:, 0] - weights @ (centres * gains)
+    def _scaled_coefficients(self) -> tuple[FloatMatrix, Floats]:
+        rule = self._model.rule
+        assert isinstance(rule, NewtonRule)
+        return rule.slot_weights(self._model.features), rule.weights[:, 0]

@@ -147,7 +147,8 @@ class Doors:
             if numeric and set(map(learner.roles.of, map(str, x))) == {BY_VALUE}:
                 self.numbers = NumberDoor(learner._model, tuple(x))
                 return self.load(x)
-        if self.json is None:
-            self.json = JsonDoor(learner._model, learner.roles)
-        self.json.load(x)
-        return self.json
+        # Taken out meanwhile, so that one whose buffers were interrupted in growing is not kept.
+        door, self.json = self.json or JsonDoor(learner._model, learner.roles), None
+        door.load(x)
+        self.json = door
+        return door

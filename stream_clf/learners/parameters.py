@@ -28,10 +28,6 @@ def is_number(value: Any) -> bool:
     return isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)
 
 
-def positive(default: float | None, fixed: bool = False) -> Any:
-    return parameter(default, lambda v: is_number(v) and v > 0, "a number above 0", fixed)
-
-
 def between(default: float | None, least: float, most: float, fixed: bool = False) -> Any:
     wording = f"a number from {least:g} to {most:g}"
     return parameter(default, lambda v: is_number(v) and least <= v <= most, wording, fixed)
@@ -46,18 +42,18 @@ def whole(default: int | None, least: int, most: int, fixed: bool = True) -> Any
     return parameter(default, accepts, f"a whole number from {least:,} to {most:,}", fixed)
 
 
-def flag(default: bool, fixed: bool = True) -> Any:
-    return parameter(default, lambda value: value in (True, False), "true or false", fixed)
+def flag(default: bool) -> Any:
+    return parameter(default, lambda value: value in (True, False), "true or false", fixed=True)
 
 
-def choice(default: str, *others: str, fixed: bool = True) -> Any:
+def choice(default: str, *others: str) -> Any:
     options = (default, *others)
-    return parameter(default, lambda value: value in options, " or ".join(options), fixed)
+    return parameter(default, lambda value: value in options, " or ".join(options), fixed=True)
 
 
-def forgetting_rate(default: float = 0.0) -> Any:
+def forgetting_rate() -> Any:
     """The share of the past that each event wipes out: 0.001 remembers about 1,000 events."""
-    return between(default, 0, 0.5)
+    return between(0.0, 0, 0.5)
 
 
 def fields() -> Any:

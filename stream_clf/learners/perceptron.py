@@ -7,7 +7,7 @@ from ..features.example import SLOTS, Example
 from ..features.featurizer import Featurizer
 from . import parameters
 from .calibration import Calibration
-from .linear import LinearLearner, LinearRule, convert
+from .linear import LinearLearner, LinearRule, convert_weights
 from .rule import CLASSES, Conversion, Merging, Rule, Verdict
 
 
@@ -100,15 +100,15 @@ class PerceptronRule(LinearRule):
         return self.weights - scale * self.lag, self.intercepts - scale * self.intercept_lag
 
     def convert(self, conversion: Conversion) -> None:
-        convert(self.weights, self.intercepts, conversion)
-        convert(self.lag, self.intercept_lag, conversion)
+        convert_weights(self.weights, self.intercepts, conversion)
+        convert_weights(self.lag, self.intercept_lag, conversion)
 
     def merge(self, merging: Merging[Self]) -> None:
         """Average the last weights, and join the averages over time (McDonald et al., 2010)."""
         self.weights[:] = merging.mean(lambda rule: rule.weights)
         self.intercepts[:] = merging.mean(lambda rule: rule.intercepts)
         self.mistakes = merging.total(lambda rule: rule.mistakes)
-        self.calibration.merge(merging.of(lambda rule: rule.calibration))
+        merging.of(lambda rule: rule.calibration).average_into(self.calibration)
         if self.averaged:
             self._merge_averages(merging)
 

@@ -8,7 +8,8 @@ from ..features.featurizer import Featurizer
 from . import parameters
 from .base import Event
 from .capped import WIDEST
-from .gaussian import Discriminant, GaussianRule
+from .gaussian import GaussianRule
+from .gaussian_learner import Discriminant
 from .matrices import RowSum
 from .moments import Moments
 from .rule import Rule, Verdict

@@ -1,5 +1,6 @@
 """What a learner's maths must provide. The rest of a model is the same for all learners."""
 
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, Self, TypeVar
@@ -95,6 +96,12 @@ class Merging(Generic[R]):
 
     def mean(self, quantity: Callable[[R], Any]) -> Any:
         return sum(share * quantity(p) for share, p in zip(self.shares, self.parts, strict=True))
+
+    def average_into(self, state: State) -> None:
+        """Set each saved number and array of a state to the parts' mean."""
+        for name, field in state.fields.items():
+            if field.shape.saved:
+                setattr(state, name, self.mean(operator.attrgetter(name)))
 
 
 class Rule(State):

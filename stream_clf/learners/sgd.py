@@ -28,7 +28,7 @@ from ..features.example import SLOTS, Example
 from ..features.featurizer import Featurizer
 from . import parameters
 from .class_weights import ClassWeighted
-from .linear import LinearLearner, LinearRule, convert
+from .linear import LinearLearner, LinearRule, convert_weights
 from .rule import CLASSES, Conversion, Merging, Verdict
 
 # Keeps the first steps of a feature in proportion to their gradients.
@@ -165,13 +165,11 @@ class GradientRule(LinearRule):
 
     def convert(self, conversion: Conversion) -> None:
         weights, intercepts = self.coefficients()
-        convert(weights, intercepts, conversion)
+        convert_weights(weights, intercepts, conversion)
         if self.binary:
             self.binary = False
-            self.stiffness[0], self.intercept_stiffness[0] = (
-                self.stiffness[1],
-                self.intercept_stiffness[1],
-            )
+            self.stiffness[0] = self.stiffness[1]
+            self.intercept_stiffness[0] = self.intercept_stiffness[1]
         self._assign(weights, intercepts)
 
     def merge(self, merging: Merging[Self]) -> None:

@@ -16,7 +16,7 @@ from ..features.featurizer import Featurizer
 from .matrices import dot
 from .metric import Metric
 from .rule import CLASSES, Conversion, Rule, Verdict
-from .vectors import combine, convert, fall, first_least, measure
+from .vectors import combine, convert_points, fall, first_least, measure
 
 VECTORS = "support vectors"
 
@@ -238,4 +238,4 @@ class SupportRule(Rule):
         return strengths
 
     def convert(self, conversion: Conversion) -> None:
-        convert(self.points, conversion)
+        convert_points(self.points, conversion)

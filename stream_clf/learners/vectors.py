@@ -68,6 +68,6 @@ def first_least(values: Floats, size: int) -> int:
     return place
 
 
-def convert(points: FloatMatrix, conversion: Conversion) -> None:
+def convert_points(points: FloatMatrix, conversion: Conversion) -> None:
     points -= conversion.coordinate_shifts[:, None]
     points /= conversion.coordinate_factors[:, None]

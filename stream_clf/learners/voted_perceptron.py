@@ -8,7 +8,7 @@ from ..compiled import FloatCube, FloatMatrix, Floats, array, compiled
 from ..features.example import SLOTS
 from ..features.featurizer import Featurizer
 from . import parameters
-from .linear import LinearLearner, LinearRule, convert
+from .linear import LinearLearner, LinearRule, convert_weights
 from .perceptron import PerceptronRule
 from .rule import CLASSES, Conversion, Merging, Rule, Verdict
 
@@ -129,7 +129,7 @@ class VotingRule(LinearRule):
 
     def convert(self, conversion: Conversion) -> None:
         self.perceptron.convert(conversion)
-        convert(self.weights, self.intercepts, conversion)
+        convert_weights(self.weights, self.intercepts, conversion)
 
     def merge(self, merging: Merging[Self]) -> None:
         """Cut each part's history into equal spans of votes, and average the parts span by span."""
@@ -145,11 +145,8 @@ class VotingRule(LinearRule):
         perceptron.lag[:] = perceptron.weights - weights[-1]
         perceptron.intercept_lag[:] = perceptron.intercepts - intercepts[-1]
         perceptron.lag_scale, self.retired = 1.0, spans - 1
-        self.votes[:spans], self.weights[:spans], self.intercepts[:spans] = (
-            votes / spans,
-            weights,
-            intercepts,
-        )
+        self.votes[:spans] = votes / spans
+        self.weights[:spans], self.intercepts[:spans] = weights, intercepts
 
     def _in_spans(self, spans: int, shared: float, total: float) -> tuple[Any, Any]:
         """Mean weights and intercepts by span, once the votes after `shared` fill the `total`."""

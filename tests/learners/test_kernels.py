@@ -1,5 +1,6 @@
 """The kernel learners, against references written from the papers."""
 
+import copy
 import math
 
 import numpy as np
@@ -169,3 +170,34 @@ def test_merged_shards_keep_the_budget_and_a_curved_boundary(make, kernel):
     merged, (values, labels) = merge(parts), board(2000, 2, seed=1)
     assert len(merged.support_vectors) == 50
     assert np.mean(merged.predict_many(values) == labels) > 0.94
+
+
+def categories(count, seed=0):
+    values = np.random.default_rng(seed).integers(30, size=(count, 5)).tolist()
+    return [({f"c{j}": f"v{v}" for j, v in enumerate(row)}, row[0] % 3) for row in values]
+
+
+@pytest.mark.parametrize("maintenance", ["merge", "project", "remove"])
+def test_sparse_events_are_scored_by_their_distances_from_the_support_vectors(maintenance):
+    parts = [KernelSVM(budget=20, maintenance=maintenance) for _ in range(2)]
+    model = merge(learned(part, categories(200, seed)) for seed, part in enumerate(parts))
+    for x, y in categories(60, seed=2):
+        present, expected = {f"{field}={v}" for field, v in x.items()}, dict.fromkeys(range(3), 0)
+        gammas = model.gammas
+        for features, coefficients in model.support_vectors:
+            distance = sum(g * (features[n] - (n in present)) ** 2 for n, g in gammas.items())
+            for label, coefficient in coefficients.items():
+                expected[label] += coefficient * math.exp(-distance)
+        assert model.decision_one(x) == pytest.approx(expected, rel=1e-9, abs=1e-9)
+        resumed = copy.deepcopy(model)
+        assert resumed.decision_one(x) == model.decision_one(x)
+        model.learn_one(x, y)
+    assert len(gammas) > 100
+
+
+@both
+def test_one_wild_unscaled_event_does_not_blur_the_kernel(make):
+    rows = blobs(3000)
+    clean = late_accuracy(make(scale=False), rows)
+    rows[1000] = dict.fromkeys(rows[1000][0], 1e6), rows[1000][1]
+    assert late_accuracy(make(scale=False), rows) > clean - 0.01
