@@ -191,7 +191,7 @@ class Learner(Keeper):
     def _run(self, events: Events, lessons: Lessons, explain: int) -> Forecast:
         model, labels = self._model, self._class_codes(lessons.labels)
         arrivals = Feed(events)
-        explainer = Explainer(len(events), explain) if explain else None
+        explainer = Explainer(events, explain) if explain else None
         plan = Plan(
             arrivals=arrivals,
             predicted=np.empty(len(events), np.int64),

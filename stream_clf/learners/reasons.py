@@ -19,9 +19,15 @@ class Explainer(Witness):
 
     sources: IntMatrix
     amounts: FloatMatrix
+    # Then they are sorted afterwards: ranking each as it comes would take quadratic time.
+    keeps_all: bool
 
-    def __init__(self, events: int, most: int) -> None:
-        super().__init__(sources=np.full((events, most), -1), amounts=np.zeros((events, most)))
+    def __init__(self, events: Events, most: int) -> None:
+        super().__init__(
+            sources=np.full((len(events), most), -1),
+            amounts=np.zeros((len(events), most)),
+            keeps_all=most >= events.matrix.shape[1] + len(events.keys),
+        )
 
     @compiled
     def see(self, model: Model, feed: Feed, row: int) -> None:
@@ -34,15 +40,19 @@ class Explainer(Witness):
         for i in range(example.size):
             shares[i] = 0.0
         model.rule.explain(model.features, verdict, model.mix, shares)
+        kept = 0
         for i in range(example.size):
-            if example.given[i] == example.given[i]:
+            if example.given[i] == example.given[i] and abs(shares[i]) > 0:
                 in_matrix = i < example.dense and feed.dense_gaps[i] == 0
                 if in_matrix:
                     given = feed.events.matrix[row, feed.dense_columns[i]]
                     in_matrix = given == given
-                self._offer(
-                    row, feed.dense_columns[i] if in_matrix else example.sources[i], shares[i]
-                )
+                source = feed.dense_columns[i] if in_matrix else example.sources[i]
+                if self.keeps_all:
+                    self.sources[row, kept], self.amounts[row, kept] = source, shares[i]
+                    kept += 1
+                else:
+                    self._offer(row, source, shares[i])
 
     @compiled
     def _offer(self, row: int, source: int, amount: float) -> None:
@@ -55,6 +65,10 @@ class Explainer(Witness):
             sources[place], amounts[place] = source, amount
 
     def reasons(self, events: Events) -> Reasons:
+        if self.keeps_all:
+            order = np.argsort(-np.abs(self.amounts), axis=1, kind="stable")
+            self.sources = np.take_along_axis(self.sources, order, 1)
+            self.amounts = np.take_along_axis(self.amounts, order, 1)
         names = Texts.concatenate([Texts.of([""]), events.columns.names, events.names])
         chosen = names.take(self.sources.ravel() + 1)
         return Reasons(Texts(offsets=chosen.offsets, data=_SHOWN[chosen.data]), self.amounts)

@@ -14,6 +14,7 @@ import pytest
 from streams import blobs, every_learner, learned, messy
 
 from stream_clf import InputError, LogisticRegression, QuadraticDiscriminant, merge, saved
+from stream_clf.features.mappings import events_of
 
 
 def state(model):
@@ -176,3 +177,13 @@ def test_a_list_for_a_label_points_to_the_learner_that_takes_it():
 def test_a_failed_save_names_the_file_that_was_asked_for(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"missing.fraud\.model'"):
         LogisticRegression().save(tmp_path / "missing" / "fraud.model")
+
+
+def test_a_whole_explanation_begins_with_the_reasons_that_a_batch_keeps():
+    rows = messy(200)
+    model, x = learned(LogisticRegression(), rows), rows[-1][0]
+    whole = model.explain_one(x)
+    reasons = model.run(events_of([x], model.roles), explain=4).reasons
+    strongest = zip(reasons.names.to_list(), reasons.amounts[0].tolist(), strict=True)
+    assert list(whole.items())[:4] == list(strongest)
+    assert list(whole.values()) == sorted(whole.values(), key=abs, reverse=True)
