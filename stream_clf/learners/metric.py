@@ -118,7 +118,8 @@ class Metric(State):
     def loosen(self) -> None:
         """After a change: tone the relevances down, and take large steps again."""
         self.chances, self.mean_squares = 0, 0.0
-        for j in range(self.width):
+        # Not `width`, which is out of date in a member that rests.
+        for j in range(len(self.relevances)):
             self.relevances[j], self.squares[j] = _KEPT_AFTER_A_CHANGE * self.relevances[j], 0.0
 
     def merge(self, merging: Merging[Self]) -> None:

@@ -13,7 +13,14 @@ import pyarrow as pa
 import pytest
 from streams import blobs, every_learner, learned, messy
 
-from stream_clf import InputError, LogisticRegression, QuadraticDiscriminant, merge, saved
+from stream_clf import (
+    AutoClassifier,
+    InputError,
+    LogisticRegression,
+    QuadraticDiscriminant,
+    merge,
+    saved,
+)
 from stream_clf.features.mappings import events_of
 
 
@@ -187,3 +194,16 @@ def test_a_whole_explanation_begins_with_the_reasons_that_a_batch_keeps():
     strongest = zip(reasons.names.to_list(), reasons.amounts[0].tolist(), strict=True)
     assert list(whole.items())[:4] == list(strongest)
     assert list(whole.values()) == sorted(whole.values(), key=abs, reverse=True)
+
+
+def test_a_resting_member_takes_a_change_alike_after_a_reload():
+    values = np.random.default_rng(0).normal(size=(900, 300))
+    values[:, 0] = np.sign(values[:, 0])
+    labels, model = values[:, 0] > 0, AutoClassifier(budget=8)
+    model.learn_many(values[:200, :4], labels[:200])
+    model.learn_many(values[200:700], labels[200:700])
+    assert "neighbours" not in model.trust
+    reloaded = copy.deepcopy(model)
+    for each in (model, reloaded):
+        each.learn_many(values[700:], ~labels[700:])
+    assert state(reloaded) == state(model)
