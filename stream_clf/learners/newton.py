@@ -21,6 +21,7 @@ from .rule import CLASSES, Conversion, Merging, Rule, Verdict
 
 _PRIOR_VARIANCE = 2.0
 _MOST_GAIN = 1e6
+_HUGE = 1e3
 _LEAST_DEBT = 0.02
 # Each class's filter takes the others' weights as known, which would make it sure too soon.
 _CURVATURE_AMONG_MANY = 0.5
@@ -100,6 +101,10 @@ class NewtonRule(CappedRule):
         self.sum.write_to(direction, covariance, width)
         variance = movers * dot(direction, self.values, width)
         if not 0 < variance < math.inf:
+            # Rounding has left the covariance indefinite, so it starts again.
+            for i in range(self.size):
+                for j in range(self.size):
+                    covariance[i, j] = self._prior(i) if i == j else 0.0
             return 0.0
         rise, miss = _implicit_step(margin, weight * variance)
         # Rounding would leave a covariance that shrank by more than this indefinite.
@@ -109,6 +114,11 @@ class NewtonRule(CappedRule):
         for i in range(self.size):
             add(covariance[i], factor * direction[i], direction, width)
         return float(rise / variance)
+
+    @compiled
+    def _prior(self, place: int) -> float:
+        # For huge unscaled values, a covariance would have to shrink by more than a float can.
+        return self.prior_variance / max(1.0, (self.values[place] / _HUGE) ** 2)
 
     @compiled
     def _matrices(self) -> int:
@@ -124,7 +134,7 @@ class NewtonRule(CappedRule):
                     self.covariances[1, i, j] = self.covariances[0, i, j]
         for k in range(classes):
             for i in range(self.size if k < self.classes else 0, size):
-                self.covariances[k, i, i] = self.prior_variance
+                self.covariances[k, i, i] = self._prior(i)
         self.size, self.classes = size, classes
 
     @compiled

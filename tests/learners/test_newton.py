@@ -76,6 +76,7 @@ def test_drift_follows_a_swap_of_classes():
     assert late_accuracy(NewtonLogistic(), rows) < 0.5
 
 
-def test_huge_unscaled_values_leave_the_filter_sound():
-    rows = [({name: 1e9 * value for name, value in x.items()}, y) for x, y in blobs(3000)]
+@pytest.mark.parametrize("seed", range(10))
+def test_huge_unscaled_values_leave_the_filter_sound(seed):
+    rows = [({name: 1e9 * value for name, value in x.items()}, y) for x, y in blobs(3000, seed)]
     assert late_accuracy(learned(NewtonLogistic(scale=False), rows[:10]), rows) > 0.93
