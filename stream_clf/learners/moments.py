@@ -281,7 +281,9 @@ class Moments(State):
         for group in range(len(self.scatter)):
             gap = self.total_gaps[at] if self.pooled else self.gaps[group][at]
             share = gap / (2 + maximum(self.weight_of(group) - gap, 0.0))
-            self.stretches[group][at] = where(self.ridges[at] > 0, sqrt(1 + share), 0.0)
+            # A class yet to come stays blank, whether or not a batch has made room for it early.
+            stretch = sqrt(1 + share) * (1.0 if self.weight_of(group) else 0.0)
+            self.stretches[group][at] = where(self.ridges[at] > 0, stretch, 0.0)
             self.doubts[group][at] = 2 * share * self.units[at]
 
     @compiled

@@ -207,3 +207,11 @@ def test_a_resting_member_takes_a_change_alike_after_a_reload():
     for each in (model, reloaded):
         each.learn_many(values[700:], ~labels[700:])
     assert state(reloaded) == state(model)
+
+
+@every_learner
+def test_a_class_that_comes_last_in_a_batch_leaves_no_earlier_trace(make):
+    rows, batched = blobs(300), make()
+    rows.append((rows[0][0], "late"))
+    batched.learn_many(*zip(*rows, strict=True))
+    assert state(batched) == state(learned(make(), rows))
