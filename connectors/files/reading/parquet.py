@@ -17,6 +17,7 @@ from stream_clf.features.events import Events
 from stream_clf.features.json_reader import PROBLEMS, JsonReader
 from stream_clf.features.mappings import as_json
 from stream_clf.features.roles import BY_VALUE, DROP
+from stream_clf.features.tables import by_rows
 from stream_clf.features.texts import Texts, offsets_of
 from stream_clf.features.times import evident_date_order
 from stream_clf.limits import TOO_WIDE
@@ -103,7 +104,7 @@ class ParquetFile(FileReader):
         done = after.done if after else 0
         groups = np.flatnonzero((span[0] <= middles) & (middles < span[1]) & (bounds[1:] > done))
         first = int(bounds[groups[0]]) if len(groups) else 0
-        batch_rows = min(max(_CELLS_PER_BATCH // max(len(self._names), 1), 256), 2**15)
+        batch_rows = min(max(_CELLS_PER_BATCH // max(len(self._names), 1), 250), 30_000)
         for size, columns in self._batches(groups.tolist(), batch_rows):
             if first >= done:
                 yield first, columns
@@ -179,8 +180,7 @@ def _is_scalar(kind: Any) -> bool:
 
 
 def _matrix(columns: list[Any], size: int) -> FloatMatrix:
-    # The padding keeps columns out of each other's cache sets.
-    by_column = np.empty((len(columns), size + 8))[:, :size]
+    by_column = np.empty((len(columns), size))
     for target, column in zip(by_column, columns, strict=True):
         validity, values = column.buffers()
         rows = slice(column.offset, column.offset + size)
@@ -190,7 +190,7 @@ def _matrix(columns: list[Any], size: int) -> FloatMatrix:
             target[:] = np.frombuffer(values, _dtype(column.type), rows.stop)[rows]
         if column.null_count:
             target[_bits(validity)[rows] == 0] = np.nan
-    return np.ascontiguousarray(by_column.T)
+    return by_rows(by_column.T)
 
 
 @functools.cache
