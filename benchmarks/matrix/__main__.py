@@ -55,7 +55,7 @@ def main():
     parser.add_argument(
         "--interface", action="append", choices=["events", "batches", "replay", "kafka"]
     )
-    parser.add_argument("--rows", type=int, default=10_000_000, help="of the longest replay")
+    parser.add_argument("--rows", type=int, default=1_000_000, help="of the longest replay")
     arguments, found = parser.parse_args(), []
     interfaces = {
         "events": cells.single_events,
