@@ -38,7 +38,7 @@ class Cluster:
         needed = ["distributed", *["cryptography"] * bool(options.workers)]
         if not all(map(importlib.util.find_spec, needed)):
             raise UsageError(
-                "--workers and --scheduler need Dask; run pip install 'stream-clf[dask]'"
+                "--workers and --scheduler need Dask; in a clone, pip install '.[dask]'"
             )
         self._scheduler, self._workers = options.scheduler, options.workers
         self._resources = contextlib.ExitStack()

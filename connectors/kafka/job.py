@@ -200,4 +200,6 @@ def _avro_reader(options: ConsumeOptions, settings: Settings) -> "AvroReader | N
 
         return AvroReader(options.avro_schema, Registry(url, settings.properties) if url else None)
     except ImportError as error:
-        raise UsageError("reading Avro needs: pip install 'stream-clf[avro]'") from error
+        raise UsageError(
+            "reading Avro needs an extra; in a clone, pip install '.[avro]'"
+        ) from error

@@ -143,7 +143,7 @@ def test_a_scheduler_that_does_not_answer_is_named(log, monkeypatch):
 def test_without_dask_a_grid_runs_and_workers_name_the_extra(log, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     assert cli("replay", log, "--model", "logistic:l2=0/1").status == 0
-    assert "pip install 'stream-clf[dask]'" in cli("replay", log, "--workers", 2).err
+    assert "pip install '.[dask]'" in cli("replay", log, "--workers", 2).err
 
 
 def test_only_the_holder_of_its_key_can_use_a_cluster_with_tls(log, monkeypatch):

@@ -105,7 +105,9 @@ def connect(settings: Settings) -> Client:
     try:
         from .confluent import ConfluentClient
     except ModuleNotFoundError as error:
-        raise UsageError("--client confluent needs: pip install 'stream-clf[confluent]'") from error
+        raise UsageError(
+            "--client confluent needs an extra; in a clone, pip install '.[confluent]'"
+        ) from error
     return ConfluentClient(settings)
 
 
