@@ -11,7 +11,7 @@ import numpy as np
 from stream_clf.batch import Batch
 from stream_clf.engine import LateLabels
 from stream_clf.errors import InputError
-from stream_clf.features.events import Events
+from stream_clf.features.events import NO_EVENTS
 from stream_clf.saved import Tree
 
 from .fields import Fields, MissingField
@@ -20,7 +20,6 @@ from .files.reading import FileSource
 from .options import ReplayOptions
 from .run import Run
 
-_NO_EVENTS = Events.dense((), np.empty((0, 0)))
 _UNTIMED = "without --time no label is late: each is learned right after its event is predicted"
 _CURES = {
     "--id": "give the id's field the name that it has among the events",
@@ -79,10 +78,10 @@ def _with_cures_for_labels() -> Iterator[None]:
 
 
 def _sorted(batches: Iterable[Batch]) -> Batch:
-    parts = [dataclasses.replace(batch, events=_NO_EVENTS) for batch in batches]
+    parts = [dataclasses.replace(batch, events=NO_EVENTS) for batch in batches]
     labels = LateLabels.in_time_order(parts)
     rejects = [reject for part in parts for reject in part.rejects]
-    return Batch(_NO_EVENTS, labels.labels, None, labels.ids, labels.times, rejects)
+    return Batch(NO_EVENTS, labels.labels, None, labels.ids, labels.times, rejects)
 
 
 def _is_in_time_order(paths: Sequence[Path], fields: Fields) -> bool:

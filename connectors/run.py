@@ -50,11 +50,11 @@ class Run:
             settings = _with_classes_as_read(settings, self.spellings)
         self.engine = _engine(options, settings, state, is_resumed=bool(resumed))
         self.fields = fields_for(options, self.engine.models, state and state.get("fields"))
-        self._resumed = resumed or {"outputs": None, "notes": [], "rejects": []}
-        self._notes: dict[str, None] = dict.fromkeys(self._resumed["notes"])
-        self._rejects: list[str] = list(self._resumed["rejects"])
+        earlier = resumed or {"outputs": None, "notes": [], "rejects": []}
+        self._notes: dict[str, None] = dict.fromkeys(earlier["notes"])
+        self._rejects: list[str] = list(earlier["rejects"])
         has_ids = self.fields.id is not None or options.has_own_ids
-        self._outputs = Outputs(options, sinks or {}, self._resumed["outputs"], has_ids)
+        self._outputs = Outputs(options, sinks or {}, earlier["outputs"], has_ids)
         self._start = time.perf_counter(), self.engine.events
 
     def __enter__(self) -> Self:

@@ -33,7 +33,7 @@ from .evaluation.scoreboard import Predicted, Scoreboard
 from .evaluation.settings import Settings
 from .evaluation.summary import Totals, added
 from .evaluation.windows import Windows
-from .features.events import Events
+from .features.events import NO_EVENTS
 from .learners.base import NO_LESSONS
 from .multilabel import MultiLabelClassifier
 from .saved import Tree
@@ -382,4 +382,4 @@ def _for_each_label(model: Any) -> Any:
 
 @functools.cache
 def _no_events() -> Batch:
-    return Batch(Events.dense((), np.zeros((0, 0))), Labels(np.zeros(0, np.int64), []))
+    return Batch(NO_EVENTS, Labels(np.zeros(0, np.int64), []))

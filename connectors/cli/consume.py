@@ -3,9 +3,8 @@
 from typing import Any
 
 from ..kafka.options import ConsumeOptions
-from ..stopping import Stopped
 from .parser import Parser
-from .results import has_records_on_stdout, show
+from .results import has_records_on_stdout, show, showing_if_stopped
 
 EXAMPLES = """\
 examples:
@@ -31,13 +30,8 @@ def run(arguments: dict[str, Any]) -> int:
     from ..kafka.consume import run_consumer
     from .live_view import watching
 
-    try:
-        with watching(may_draw=not to_stderr) as watch:
-            result = run_consumer(topics, options, watch=watch)
-    except Stopped as stop:
-        if stop.result is not None and not as_json:
-            show(stop.result, as_json, to_stderr)
-        raise
+    with showing_if_stopped(as_json, to_stderr), watching(may_draw=not to_stderr) as watch:
+        result = run_consumer(topics, options, watch=watch)
     status = show(result, as_json, to_stderr)
     # To a supervisor, any other status after its SIGTERM is a failure.
     return status if options.until_end else 0

@@ -3,10 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 from ..options import ReplayOptions
-from ..stopping import Stopped
 from .parser import Parser
 from .progress import ProgressBar
-from .results import has_records_on_stdout, show
+from .results import has_records_on_stdout, show, showing_if_stopped
 
 if TYPE_CHECKING:
     from ..result import Result
@@ -30,12 +29,8 @@ def run(arguments: dict[str, Any]) -> int:
     files, as_json = arguments.pop("files"), arguments.pop("json")
     options = ReplayOptions.of(arguments)
     to_stderr = has_records_on_stdout(options, as_json)
-    try:
+    with showing_if_stopped(as_json, to_stderr):
         return show(replayed(files, options), as_json, to_stderr)
-    except Stopped as stop:
-        if stop.result is not None and not as_json:
-            show(stop.result, as_json, to_stderr)
-        raise
 
 
 def replayed(files: list[str], options: ReplayOptions) -> "Result":

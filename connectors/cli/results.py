@@ -1,10 +1,13 @@
 """Ends a command: prints a run's result, and gives the exit status."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from stream_clf.errors import UsageError
 
 from ..options import RunOptions
+from ..stopping import Stopped
 from . import terminal
 
 if TYPE_CHECKING:
@@ -29,6 +32,17 @@ def show(result: "Result", as_json: bool, to_stderr: bool = False) -> int:
         text = summary_text(result, result.history(), terminal.width())
         terminal.write(text, to_stderr)
     return tell_findings(result)
+
+
+@contextlib.contextmanager
+def showing_if_stopped(as_json: bool, to_stderr: bool) -> Iterator[None]:
+    """When a signal ends a run, show its figures so far, unless JSON was asked for."""
+    try:
+        yield
+    except Stopped as stop:
+        if stop.result is not None and not as_json:
+            show(stop.result, as_json, to_stderr)
+        raise
 
 
 def tell_findings(result: "Result") -> int:

@@ -14,14 +14,14 @@ from stream_clf.batch import Batch, Labels
 from stream_clf.compiled import Ints
 from stream_clf.engine import LateLabels
 from stream_clf.evaluation.classes import Classes
-from stream_clf.features.events import Events
+from stream_clf.features.events import NO_EVENTS, Events
 from stream_clf.features.texts import Texts
 
 from ..decoding import taken
 from ..slices import between
 from .records import Partition
 
-_NO_EVENTS, _NO_KEYS = Events.dense((), np.zeros((0, 0))), Texts.of([])
+_NO_KEYS = Texts.of([])
 _NO_TIMES = np.zeros(0, np.int64)
 
 
@@ -162,7 +162,7 @@ def _in_order(
 ) -> tuple[Batch, Texts, Ints]:
     pieces = [piece for partition in partitions for piece in popped[partition] if len(piece.batch)]
     if not pieces:
-        return Batch(_NO_EVENTS, Labels(_NO_TIMES, [])), _NO_KEYS, _NO_TIMES
+        return Batch(NO_EVENTS, Labels(_NO_TIMES, [])), _NO_KEYS, _NO_TIMES
     times = np.concatenate([clocks[partition] for partition in partitions])
     if len(pieces) == 1:
         return dataclasses.replace(pieces[0].batch), pieces[0].keys, times

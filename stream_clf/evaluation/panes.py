@@ -44,10 +44,6 @@ class Panes(State):
         panes.resize("panes", settings.window.size // settings.slide.size)
         return panes
 
-    @property
-    def open_events(self) -> int:
-        return int(self.sizes[self.closed % len(self.sizes)])
-
     def cut(self, stamps: Ints, closing: bool = False) -> Cuts:
         most = len(stamps) if self.timed else len(stamps) // self.step + 1
         out = np.empty((most + 1, len(Cuts._fields)), np.int64)

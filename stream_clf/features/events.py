@@ -114,3 +114,4 @@ class Events(State):
 
 
 _NO_NAMES = Texts.of([])
+NO_EVENTS = Events.dense((), np.empty((0, 0)))

@@ -10,7 +10,7 @@ from ..batch import NONE, Forecast, Labels, Lessons, is_label
 from ..compiled import Floats
 from ..errors import InputError
 from ..features import frames
-from ..features.events import Events
+from ..features.events import NO_EVENTS, Events
 from ..features.gathering import Feed
 from ..features.mappings import events_of
 from .keeper import Keeper
@@ -19,9 +19,8 @@ from .reasons import Explainer
 
 Event = Mapping[Any, Any]
 
-_NO_EVENTS = Events.dense((), np.empty((0, 0)))
 _NO_INTS = np.empty(0, np.int64)
-NO_LESSONS = Lessons(_NO_EVENTS, _NO_INTS, Labels(_NO_INTS, []), np.empty(0), _NO_INTS)
+NO_LESSONS = Lessons(NO_EVENTS, _NO_INTS, Labels(_NO_INTS, []), np.empty(0), _NO_INTS)
 
 
 class Learner(Keeper):
@@ -141,7 +140,7 @@ class Learner(Keeper):
                 for events in chunks:
                     span = slice(start, start + len(events))
                     part = Labels(labels.codes[span], labels.values)
-                    self.run(_NO_EVENTS, _lessons_of(events, part, weights[span]))
+                    self.run(NO_EVENTS, _lessons_of(events, part, weights[span]))
                     start = span.stop
             except InputError as error:
                 if start:

@@ -11,7 +11,7 @@ import numpy as np
 
 from stream_clf.batch import Batch, Labels
 from stream_clf.errors import InputError, UsageError
-from stream_clf.features.events import Events
+from stream_clf.features.events import NO_EVENTS
 from stream_clf.features.texts import Texts
 from stream_clf.saved import Tree
 
@@ -204,7 +204,7 @@ def _spans(locations: Sequence[Location], part: int, parts: int) -> list[Span]:
 
 def _empty_batch(fields: Fields) -> Batch:
     return Batch(
-        Events.dense((), np.empty((0, 0))),
+        NO_EVENTS,
         Labels.of(()),
         None if fields.weight is None else np.empty(0),
         None if fields.id is None else Texts.of(()),
