@@ -21,7 +21,10 @@ def padded(size: int) -> int:
 
 
 def lanes(start: int) -> Lanes:
-    """The index of eight elements of a one-dimensional float array."""
+    """The index of eight elements of a one-dimensional float array.
+
+    Lanes are always doubles: an array of singles can be read by them, but not written.
+    """
     return slice(start, start + WIDTH)
 
 
@@ -38,6 +41,15 @@ def scattered(positions: Any, start: int) -> Lanes:
 def total(values: Lanes) -> float:
     """The sum over lanes, always in the same order."""
     return float(np.sum(values))
+
+
+def sums_before(values: Lanes) -> Lanes:
+    """In each lane, the sum of the lanes before it."""
+    return np.append(0.0, np.cumsum(values[:-1]))
+
+
+def last(values: Lanes) -> float:
+    return float(values[-1])
 
 
 def where(condition: Lanes, if_true: Lanes, if_false: Lanes) -> Lanes:

@@ -14,6 +14,7 @@ from .pipeline import OPTIONS
 
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 _VECTOR = ir.VectorType(ir.DoubleType(), lanes.WIDTH)
+_SINGLES = ir.VectorType(ir.FloatType(), lanes.WIDTH)
 
 
 class _LanesType(types.Type):  # type: ignore[misc]
@@ -107,6 +108,22 @@ def _total(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.extract_element(vector, _INT32(0))
 
 
+def _sums_before(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def moved_up(vector: Any, places: int) -> Any:
+        sources = range(lanes.WIDTH - places, 2 * lanes.WIDTH - places)
+        positions = ir.VectorType(_INT32, lanes.WIDTH)(list(sources))
+        return builder.shuffle_vector(_VECTOR(None), vector, positions)
+
+    sums = moved_up(values[0], 1)
+    for places in (1, 2, 4):
+        sums = builder.fadd(sums, moved_up(sums, places))
+    return sums
+
+
+def _last(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return builder.extract_element(values[0], _INT32(lanes.WIDTH - 1))
+
+
 def _addresses(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
     """One address for all lanes if they are adjacent, or else one for each."""
     data = context.make_array(signature.args[0])(context, builder, values[0]).data
@@ -136,6 +153,12 @@ def _store(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return context.get_dummy_value()
 
 
+def _load_singles(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    (address,) = _addresses(context, builder, signature, values)
+    singles = builder.load(builder.bitcast(address, _SINGLES.as_pointer()), align=4)
+    return builder.fpext(singles, _VECTOR)
+
+
 def _scattered(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, values[0]).data
     first = builder.gep(data, [values[1]], inbounds=True)
@@ -148,11 +171,17 @@ def _as_float(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 
 _ACCESSES = [(types.Array(types.float64, 1, "C"), index) for index in (INDEX, SCATTERED)]
+_SINGLES_ACCESS = (types.Array(types.float32, 1, "C"), INDEX)
 _define(lanes.lanes, lambda start: INDEX, lambda context, builder, signature, values: values[0])
 _define(lanes.spread, lambda value: FLOATS, _as_float)
 _define(lanes.scattered, lambda positions, start: SCATTERED, _scattered)
 _define(lanes.total, lambda values: types.float64, _total)
+_define(lanes.sums_before, lambda values: FLOATS, _sums_before)
+_define(lanes.last, lambda values: types.float64, _last)
 _define(operator.getitem, lambda *given: FLOATS if given in _ACCESSES else None, _load)
+_define(
+    operator.getitem, lambda *given: FLOATS if given == _SINGLES_ACCESS else None, _load_singles
+)
 _define(
     operator.setitem,
     lambda *g: types.none if g[:2] in _ACCESSES and g[2] == FLOATS else None,

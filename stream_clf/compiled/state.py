@@ -292,10 +292,10 @@ _WORD_AT = ctypes.c_int64.from_address
 
 def _filled(sizes: Sequence[int], field: Field) -> NDArray[Any]:
     size = math.prod(sizes)
-    if size >= 8 and field.kind.dtype == "float64":
+    if size >= 8 and field.kind.dtype.startswith("float"):
         # Lanes that straddle two cache lines load and store at half the speed.
-        padded = np.zeros(size + 8)
-        values = np.ndarray(sizes, float, padded, -address_of(padded) % 64)
+        padded = np.zeros(size + 16, field.kind.dtype)
+        values = np.ndarray(sizes, padded.dtype, padded, -address_of(padded) % 64)
     else:
         values = np.zeros(sizes, field.kind.dtype)
     if field.shape.fill:

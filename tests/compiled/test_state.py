@@ -5,7 +5,7 @@ import pytest
 
 from stream_clf.compiled import FloatMatrix, Floats, State, array, compiled, kernel, scratch
 from stream_clf.compiled.exponential import exp
-from stream_clf.compiled.lanes import WIDTH, lanes, maximum, sqrt, total, where
+from stream_clf.compiled.lanes import WIDTH, lanes, last, maximum, sqrt, sums_before, total, where
 
 
 class Sums(State):
@@ -78,6 +78,21 @@ def test_exp_is_accurate_and_saturates():
     exponentiate(values)
     np.testing.assert_allclose(values[:-4], np.exp(exponents[:-4]), rtol=1e-14)
     assert values[-4:].tolist() == [0, np.inf, 0, np.inf]
+
+
+@kernel
+def running_sums(values, sums):
+    carried = 0.0
+    for start in range(0, len(values), WIDTH):
+        sums[lanes(start)] = before = carried + sums_before(values[lanes(start)])
+        carried = last(before + values[lanes(start)])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_running_sums_of_singles_and_doubles(dtype):
+    values, sums = np.random.default_rng(0).random(24, dtype), np.empty(24)
+    running_sums(values, sums)
+    assert sums + values == pytest.approx(np.cumsum(values, dtype=float), rel=1e-14)
 
 
 def test_code_that_needs_numbas_runtime_is_refused():
