@@ -7,7 +7,9 @@ is half of the time of a first run. Only the finished kernel needs that.
 from types import SimpleNamespace
 from typing import Any
 
-from numba.core import codegen, compiler
+from numba.core import codegen, compiler, typed_passes
+
+from .memory_lowering import Lowering
 
 
 class _UnassembledLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
@@ -30,6 +32,15 @@ class _UnassembledLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
 class _Pipeline(compiler.Compiler):  # type: ignore[misc]
     def __init__(self, typing: Any, target: Any, library: Any, *rest: Any) -> None:
         super().__init__(typing, target, _UnassembledLibrary(target.codegen(), "kernel"), *rest)
+
+    def define_pipelines(self) -> Any:
+        (manager,) = super().define_pipelines()
+        manager.passes = [
+            (Lowering if step is typed_passes.NativeLowering else step, description)
+            for step, description in manager.passes
+        ]
+        manager.finalize()
+        return [manager]
 
 
 # Without reference counts, a call or a row view costs nothing.

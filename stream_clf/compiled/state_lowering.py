@@ -14,6 +14,7 @@ from numba.extending import models, register_model
 from numba.np.arrayobj import populate_array
 
 from .kernel import COMPILED
+from .memory_lowering import mark
 from .pipeline import OPTIONS
 from .state import ArrayKind, Signature, State
 
@@ -43,12 +44,13 @@ def numba_type(kind: Any) -> Any:
     return _NUMBERS[kind]
 
 
-def load(context: Any, builder: Any, words: Any, word: int, value_type: Any) -> Any:
+def load(context: Any, builder: Any, words: Any, word: int, value_type: Any, name: str = "") -> Any:
     """Read the value that starts at `word`: a number, a state's address, or an array's."""
-    if value_type == types.boolean:
-        return builder.trunc(builder.load(_pointer(builder, words, word, _WORD)), ir.IntType(1))
-    if isinstance(value_type, types.Number):
-        return builder.load(_pointer(builder, words, word, context.get_value_type(value_type)))
+    if value_type in _NUMBERS.values():
+        is_flag = value_type == types.boolean
+        stored = _WORD if is_flag else context.get_value_type(value_type)
+        value = mark(builder.load(_pointer(builder, words, word, stored)), name)
+        return builder.trunc(value, ir.IntType(1)) if is_flag else value
     if isinstance(value_type, StateType):
         return _load_fixed(builder, words, word, context.get_value_type(value_type))
     element = context.get_data_type(value_type.dtype)
@@ -76,7 +78,7 @@ def _load_fixed(builder: Any, words: Any, word: int, element: Any) -> Any:
 
 def _get_field(context: Any, builder: Any, owner: StateType, words: Any, name: str) -> Any:
     word = owner.signature.cls.fields[name].word
-    return load(context, builder, words, word, owner.field_type(name))
+    return load(context, builder, words, word, owner.field_type(name), name)
 
 
 def _set_field(context: Any, builder: Any, signature: Any, values: Any, name: str) -> None:
@@ -87,7 +89,7 @@ def _set_field(context: Any, builder: Any, signature: Any, values: Any, name: st
     value = context.cast(builder, values[1], given, _NUMBERS[field.kind])
     if field.kind is bool:
         value = builder.zext(value, _WORD)
-    builder.store(value, _pointer(builder, values[0], field.word, value.type))
+    mark(builder.store(value, _pointer(builder, values[0], field.word, value.type)), name)
 
 
 @functools.cache

@@ -48,5 +48,5 @@ def _count(confusion: Confusion, scored: Scored, choices: Ints, out: FloatCube) 
         if window < len(out):
             confusion.pane = (pane + 1) % len(by_pane)
             for back in range(scored.panes[window]):
-                _add(by_pane[pane - back], out[window], 1.0)
+                _add(by_pane[(pane - back) % len(by_pane)], out[window], 1.0)
             _add(by_pane[confusion.pane], by_pane[confusion.pane], -1.0)

@@ -57,8 +57,8 @@ class Panes(State):
         end = self.starts[pane] + self.step
         start = end - ring * self.step
         panes = events = 0
-        while panes < min(ring, self.closed + 1) and self.starts[pane - panes] >= start:
-            events += self.sizes[pane - panes]
+        while panes < min(ring, self.closed + 1) and self.starts[(pane - panes) % ring] >= start:
+            events += self.sizes[(pane - panes) % ring]
             panes += 1
         if not self.timed:
             start, end = self.scored - events, self.scored

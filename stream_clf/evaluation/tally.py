@@ -69,14 +69,14 @@ class Tally(State):
             self.closed_sums[k] += self.sums[pane, k]
             total = 0.0
             for back in range(panes):
-                total += self.sums[pane - back, k]
+                total += self.sums[(pane - back) % ring, k]
             self.window_sums[k], self.sums[self.pane, k] = total, 0.0
         for k in range(3):
             for c in range(self.by_class.shape[2]):
                 self.closed_by_class[k, c] += self.by_class[pane, k, c]
                 total = 0.0
                 for back in range(panes):
-                    total += self.by_class[pane - back, k, c]
+                    total += self.by_class[(pane - back) % ring, k, c]
                 self.window_by_class[k, c], self.by_class[self.pane, k, c] = total, 0.0
 
     def count(
