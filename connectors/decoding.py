@@ -88,21 +88,11 @@ def assemble(
         refuse(fields.time, problems != 0, "a time such as 2024-03-31T09:30:00Z or epoch seconds")
     if len(causes) > len(parsed.causes):
         rows = np.flatnonzero(~np.isin(parsed_records, list(causes)))
-        batch, kept = taken(batch, rows), kept[rows]
+        batch, kept = batch.take(rows), kept[rows]
     if refused := sorted(causes):
         places = zip(refused, locate(refused), strict=True)
         batch.rejects = [Reject(where, causes[record], raw) for record, (where, raw) in places]
     return batch, kept
-
-
-def taken(batch: Batch, rows: Ints) -> Batch:
-    return Batch(
-        batch.events.take(rows),
-        Labels(batch.labels.codes[rows], batch.labels.values),
-        None if batch.weights is None else batch.weights[rows],
-        None if batch.ids is None else batch.ids.take(rows),
-        None if batch.times is None else batch.times[rows],
-    )
 
 
 def causes_of(problems: Ints, described: Mapping[int, str]) -> dict[int, str]:

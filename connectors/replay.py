@@ -13,7 +13,7 @@ from stream_clf.evaluation.windows import iso_time
 from stream_clf.saved import Tree
 
 from .fields import Fields
-from .files.checkpoint import Checkpoint, Schedule, locked
+from .files.checkpoint import Schedule, open_checkpoint
 from .files.output_paths import check_outputs, is_stream
 from .files.reading import FileSource
 from .label_log import LabelLog
@@ -65,11 +65,7 @@ class Replay:
     def __init__(
         self, source: Any, paths: list[str], options: ReplayOptions, resources: contextlib.ExitStack
     ) -> None:
-        self._checkpoint, resumed = None, None
-        if options.checkpoint:
-            resources.enter_context(locked(options.checkpoint))
-            self._checkpoint = Checkpoint(options.checkpoint)
-            resumed = self._checkpoint.read()
+        self._checkpoint, resumed = open_checkpoint(options.checkpoint, resources)
         command = options.command(paths) if paths else None
         labels_are_text = bool(paths or options.labels)
         run = Run(options, resumed, command=command, labels_are_text=labels_are_text)

@@ -4,11 +4,10 @@ progress, a checkpoint or a stop."""
 import contextlib
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, Protocol
+from typing import Protocol
 
-from stream_clf.batch import Batch, Labels
+from stream_clf.batch import Batch
 from stream_clf.evaluation.clock import with_slips_marked
-from stream_clf.evaluation.held import events_between
 from stream_clf.saved import Tree
 
 _FEWEST_EVENTS, _MOST_EVENTS, _FASTEST_GROWTH = 64, 2**24, 16
@@ -83,7 +82,7 @@ class Slicer:
         while end < events:
             start = min(self._events_done, events)
             end = min(start + self._size, events)
-            part = between(batch, start, end)
+            part = batch.between(start, end)
             part.rejects = batch.rejects[self._rejects_done :]
             # What a resumed run has to pass over may reach into the next batch.
             self._events_done = max(self._events_done, end)
@@ -102,15 +101,3 @@ class Slicer:
             fitting = int(events * self.seconds / seconds)
             largest = min(self._size * _FASTEST_GROWTH, _MOST_EVENTS)
             self._size = max(min(fitting, largest), _FEWEST_EVENTS)
-
-
-def between(batch: Batch, start: int, end: int) -> Batch:
-    def cut(column: Any) -> Any:
-        return None if column is None else column[start:end]
-
-    ids = batch.ids
-    if ids is not None and end - start < len(batch):
-        ids = ids.between(start, end)
-    labels = Labels(cut(batch.labels.codes), batch.labels.values)
-    events = events_between(batch.events, start, end)
-    return Batch(events, labels, cut(batch.weights), ids, cut(batch.times))

@@ -1,6 +1,6 @@
 """What flows from a source, through the engine, to a model and back."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
@@ -27,6 +27,15 @@ class Labels(NamedTuple):
         values = [label for label in dict.fromkeys(listed) if is_label(label)]
         code_of = dict.fromkeys(listed, NONE) | {label: i for i, label in enumerate(values)}
         return cls(np.fromiter(map(code_of.__getitem__, listed), np.int64, len(listed)), values)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Labels"]) -> Self:
+        code_of: dict[Hashable, int] = {}
+        codes = []
+        for part in parts:
+            own = [code_of.setdefault(value, len(code_of)) for value in part.values]
+            codes.append(np.array([*own, NONE]).take(part.codes, mode="wrap"))
+        return cls(np.concatenate(codes), list(code_of))
 
 
 def is_label(label: object) -> bool:
@@ -58,6 +67,43 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.events)
+
+    def take(self, rows: Ints) -> "Batch":
+        """A copy of these events, without the rejects."""
+        ids = None if self.ids is None else self.ids.take(rows)
+        return self._with(rows, self.events.take(rows), ids)
+
+    def between(self, start: int, end: int) -> "Batch":
+        """A view of consecutive events, without the rejects."""
+        is_whole = end - start == len(self)
+        ids = self.ids if self.ids is None or is_whole else self.ids.between(start, end)
+        return self._with(slice(start, end), self.events.between(start, end), ids)
+
+    def _with(self, rows: Ints | slice, events: Events, ids: Texts | None) -> "Batch":
+        labels = Labels(self.labels.codes[rows], self.labels.values)
+        weights = None if self.weights is None else self.weights[rows]
+        return Batch(events, labels, weights, ids, None if self.times is None else self.times[rows])
+
+    @staticmethod
+    def concatenate(parts: Sequence["Batch"]) -> "Batch":
+        """Some formats have weights or ids in only some of the parts."""
+        if len(parts) == 1:
+            return parts[0]
+        weights = ids = None
+        if any(part.weights is not None for part in parts):
+            each = [np.ones(len(p)) if p.weights is None else p.weights for p in parts]
+            weights = np.concatenate(each)
+        if any(part.ids is not None for part in parts):
+            ids = Texts.concatenate([p.ids or Texts.of([""] * len(p)) for p in parts])
+        times = [part.times for part in parts if part.times is not None]
+        return Batch(
+            Events.concatenate([part.events for part in parts]),
+            Labels.concatenate([part.labels for part in parts]),
+            weights,
+            ids,
+            np.concatenate(times) if times else None,
+            [reject for part in parts for reject in part.rejects],
+        )
 
 
 class Lessons(NamedTuple):

@@ -2,12 +2,7 @@
 
 import time
 
-import numpy as np
-
-from stream_clf.batch import Batch, Labels
-from stream_clf.evaluation.classes import Classes
-from stream_clf.features.events import Events
-from stream_clf.features.texts import Texts
+from stream_clf.batch import Batch
 from stream_clf.saved import Tree
 
 from ..slices import Source
@@ -39,7 +34,7 @@ class Gathered:
             if batch is None:
                 break
             parts.append(batch)
-        return _joined(parts) if parts else None
+        return Batch.concatenate(parts) if parts else None
 
     def position(self) -> Tree:
         return self._position
@@ -63,21 +58,3 @@ def _are_alike(first: Batch, second: Batch) -> bool:
         return batch.events.columns.names.to_list(), *(part is None for part in optional)
 
     return shape(first) == shape(second)
-
-
-def _joined(parts: list[Batch]) -> Batch:
-    if len(parts) == 1:
-        return parts[0]
-    classes = Classes(limit=np.iinfo(np.int64).max)
-    codes = np.concatenate([classes.encode(part.labels) for part in parts])
-    weights = [part.weights for part in parts if part.weights is not None]
-    ids = [part.ids for part in parts if part.ids is not None]
-    times = [part.times for part in parts if part.times is not None]
-    return Batch(
-        Events.concatenate([part.events for part in parts]),
-        Labels(codes, classes.values),
-        np.concatenate(weights) if weights else None,
-        Texts.concatenate(ids) if ids else None,
-        np.concatenate(times) if times else None,
-        [reject for part in parts for reject in part.rejects],
-    )

@@ -18,7 +18,7 @@ from stream_clf.learners.base import Learner
 from stream_clf.multilabel import MultiLabelClassifier
 from stream_clf.saved import Tree
 
-from ..files.checkpoint import Checkpoint, Schedule, locked
+from ..files.checkpoint import Schedule, open_checkpoint
 from ..files.reading.streams import Location
 from ..options import ReplayOptions
 from ..replay import Progress
@@ -66,11 +66,8 @@ class Split:
         resources: contextlib.ExitStack,
         cluster: Cluster,
     ) -> None:
-        self._cluster, self._checkpoint, resumed = cluster, None, None
-        if options.checkpoint:
-            resources.enter_context(locked(options.checkpoint))
-            self._checkpoint = Checkpoint(options.checkpoint)
-            resumed = self._checkpoint.read()
+        self._cluster = cluster
+        self._checkpoint, resumed = open_checkpoint(options.checkpoint, resources)
         state = (resumed or {}).get("split", {})
         count = options.shares or len(state.get("shares", ())) or cluster.slot_count()
         self._options = options = dataclasses.replace(options, shares=count)

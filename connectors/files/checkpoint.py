@@ -56,6 +56,17 @@ class Checkpoint:
             saved.write(self._path, {"kind": "checkpoint"} | state)
 
 
+def open_checkpoint(
+    folder: Path | None, resources: contextlib.ExitStack
+) -> tuple[Checkpoint | None, Tree]:
+    """The folder's checkpoint, locked for as long as `resources` are open, and what it holds."""
+    if folder is None:
+        return None, None
+    resources.enter_context(locked(folder))
+    checkpoint = Checkpoint(folder)
+    return checkpoint, checkpoint.read()
+
+
 class Schedule:
     """Falls due every `seconds`; by default every second, or less often if that costs much."""
 

@@ -13,12 +13,9 @@ import numpy as np
 from stream_clf.batch import Batch, Labels
 from stream_clf.compiled import Ints
 from stream_clf.engine import LateLabels
-from stream_clf.evaluation.classes import Classes
-from stream_clf.features.events import NO_EVENTS, Events
+from stream_clf.features.events import NO_EVENTS
 from stream_clf.features.texts import Texts
 
-from ..decoding import taken
-from ..slices import between
 from .records import Partition
 
 _NO_KEYS = Texts.of([])
@@ -47,7 +44,7 @@ class Piece:
     def _between(self, start: int, end: int, first_offset: int, next_offset: int) -> Self:
         span = first_offset, next_offset
         rejects = slice(*self.reject_offsets.searchsorted(span))
-        batch = between(self.batch, start, end)
+        batch = self.batch.between(start, end)
         batch.rejects = self.batch.rejects[rejects]
         return type(self)(
             batch,
@@ -166,18 +163,9 @@ def _in_order(
     times = np.concatenate([clocks[partition] for partition in partitions])
     if len(pieces) == 1:
         return dataclasses.replace(pieces[0].batch), pieces[0].keys, times
-    order, whole = times.argsort(kind="stable"), _concatenated([piece.batch for piece in pieces])
-    keys = Texts.concatenate([piece.keys for piece in pieces]).take(order)
-    return taken(whole, order), keys, times[order]
-
-
-def _concatenated(batches: Sequence[Batch]) -> Batch:
-    classes, first = Classes(limit=np.iinfo(np.int64).max), batches[0]
-    codes = np.concatenate([classes.encode(batch.labels) for batch in batches])
-    return Batch(
-        Events.concatenate([batch.events for batch in batches]),
-        Labels(codes, classes.values),
-        None if first.weights is None else np.concatenate([b.weights for b in batches]),
-        None if first.ids is None else Texts.concatenate([b.ids for b in batches if b.ids]),
-        None if first.times is None else np.concatenate([b.times for b in batches]),
+    order, whole = (
+        times.argsort(kind="stable"),
+        Batch.concatenate([piece.batch for piece in pieces]),
     )
+    keys = Texts.concatenate([piece.keys for piece in pieces]).take(order)
+    return whole.take(order), keys, times[order]

@@ -25,7 +25,7 @@ def taken(table: Table, rows: Ints) -> Table:
 
 
 def sliced(table: Table, start: int, end: int) -> Table:
-    return [events_between(c, start, end) if isinstance(c, Events) else c[start:end] for c in table]
+    return [c.between(start, end) if isinstance(c, Events) else c[start:end] for c in table]
 
 
 def joined(tables: Sequence[Table]) -> Table:
@@ -46,24 +46,6 @@ def concatenated(parts: Sequence[Any]) -> Any:
         whole[start : start + len(part), : part.shape[1]] = part
         start += len(part)
     return whole
-
-
-def events_between(events: Events, start: int, end: int) -> Events:
-    """A view of consecutive events."""
-    if end - start == len(events):
-        return events
-    starts, names = events.starts[start : end + 1], events.names
-    first, last = starts[0], starts[-1]
-    if len(events.keys):
-        names = names.between(first, last)
-    return Events(
-        columns=events.columns,
-        matrix=events.matrix[start:end],
-        starts=starts - first if first else starts,
-        keys=events.keys[first:last],
-        values=events.values[first:last],
-        names=names,
-    )
 
 
 def table_tree(table: Table) -> Tree:

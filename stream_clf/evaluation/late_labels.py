@@ -10,7 +10,6 @@ from ..batch import Batch, Labels
 from ..compiled import Ints
 from ..errors import UsageError
 from ..features.texts import Texts
-from .classes import Classes
 
 
 @dataclass
@@ -37,9 +36,8 @@ class LateLabels:
     @classmethod
     def in_time_order(cls, parts: "Sequence[Batch | LateLabels]") -> Self:
         """One or more parts of a log, with times, sorted. Ties keep their order."""
-        classes = Classes(limit=np.iinfo(np.int64).max)
-        codes = np.concatenate([classes.encode(part.labels) for part in parts])
+        codes, values = Labels.concatenate([part.labels for part in parts])
         times = np.concatenate([np.asarray(part.times) for part in parts])
         order = times.argsort(kind="stable")
         ids = Texts.concatenate([cls.of(part).ids for part in parts])
-        return cls(ids.take(order), Labels(codes[order], classes.values), times[order])
+        return cls(ids.take(order), Labels(codes[order], values), times[order])

@@ -9,7 +9,7 @@ from ..batch import NONE
 from ..compiled import Floats, Ints, kernel
 from ..features.events import Events
 from ..saved import Tree
-from .held import Queue, Table, events_between
+from .held import Queue, Table
 from .settings import Settings, Span
 
 
@@ -150,7 +150,7 @@ def staged(events: Events, courses: list[Course]) -> list[Stage]:
     for course in courses:
         end = len(events) if course is courses[-1] else int(course.due[-1])
         shifted = course._replace(due=course.due - start) if start else course
-        stages.append((events_between(events, start, end), shifted))
+        stages.append((events.between(start, end), shifted))
         start = end
     return stages
 

@@ -73,6 +73,21 @@ class Events(State):
             names=names,
         )
 
+    def between(self, start: int, end: int) -> Self:
+        """A view of consecutive events."""
+        if end - start == len(self):
+            return self
+        starts = self.starts[start : end + 1]
+        first, last = starts[0], starts[-1]
+        return type(self)(
+            columns=self.columns,
+            matrix=self.matrix[start:end],
+            starts=starts - first if first else starts,
+            keys=self.keys[first:last],
+            values=self.values[first:last],
+            names=self.names.between(first, last) if len(self.keys) else self.names,
+        )
+
     @classmethod
     def concatenate(cls, parts: Sequence["Events"]) -> Self:
         """Join batches, whose columns may differ."""
