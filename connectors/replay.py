@@ -21,6 +21,7 @@ from .options import ReplayOptions
 from .result import Result
 from .run import Run, log_notes, logger
 from .slices import Slicer, Source
+from .sorting import sorting
 from .stopping import Stopped, StopSignals
 
 Progress = Callable[[int, float | None], None]
@@ -159,7 +160,7 @@ class Replay:
 def _sliced(
     source: Any, paths: list[str], options: ReplayOptions, fields: Fields, position: Tree
 ) -> Slicer:
-    def open_at(place: Tree) -> Source:
+    def opened(place: Tree) -> Source:
         if paths:
             return FileSource(paths, fields, options.format, place)
         from .memory_source import MemorySource
@@ -168,4 +169,7 @@ def _sliced(
 
     can_reread = not isinstance(source, Iterator) and not any(is_stream(Path(p)) for p in paths)
     seconds = min(options.checkpoint_every or _SLICE_SECONDS, _SLICE_SECONDS)
-    return Slicer(open_at, position, seconds, can_reread)
+    may_sort = can_reread and options.time and options.settings().needs_time_order
+    return Slicer(
+        sorting(opened, options.settings()) if may_sort else opened, position, seconds, can_reread
+    )

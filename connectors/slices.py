@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from typing import Protocol
 
 from stream_clf.batch import Batch
-from stream_clf.evaluation.clock import with_slips_marked
 from stream_clf.saved import Tree
 
 _FEWEST_EVENTS, _MOST_EVENTS, _FASTEST_GROWTH = 64, 2**24, 16
@@ -61,8 +60,6 @@ class Slicer:
             if batch is None:
                 self._before = self._after
                 return
-            if batch.times is not None:
-                batch.times = with_slips_marked(batch.times)
             yield from ((batch, part) for part in self._slices(batch))
 
     def _check_unchanged(self) -> None:

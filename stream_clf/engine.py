@@ -19,6 +19,7 @@ from .evaluation.classes import Classes
 from .evaluation.clock import END_OF_TIME, NO_TIME, Clock
 from .evaluation.contestant import Contestant, run_models
 from .evaluation.field_health import FieldHealth
+from .evaluation.holdback import Holdback
 from .evaluation.id_ring import id_keys
 from .evaluation.intake import Intake
 from .evaluation.join import Join
@@ -66,7 +67,7 @@ class Engine:
             settings, NONE if unlabelled is None else classes.codes([unlabelled])[0]
         )
         self._counts = self._intake.counts
-        self._schedule = self._new_schedule()
+        self._schedule, self._holdback = self._new_schedule(), Holdback()
 
     def _enter(self, models: Mapping[str, Any], labels: Classes) -> None:
         settings, names = self.settings, list(models)
@@ -191,22 +192,26 @@ class Engine:
         ending: bool = False,
         closing: bool = False,
     ) -> Outcome:
-        first, arrivals = self.events, self._intake.admit(batch, codes)
+        first, clock, is_timed = self.events, self._intake.clock, self.settings.window.timed
+        arrivals, times = self._intake.admit(batch, codes)
+        stamps = times.stamps if is_timed else times.nows
         if isinstance(self._schedule, Join):
-            is_untimed = len(batch) > 0 and self._intake.clock.now == NO_TIME
-            until = END_OF_TIME if all_labels or is_untimed else self._intake.clock.now
+            is_untimed = len(batch) > 0 and clock.latest == NO_TIME
+            until = END_OF_TIME if all_labels or is_untimed else clock.now
             self._schedule.expect(codes if batch.ids is None else id_keys(batch.ids), until)
-        stages = staged(batch.events, self._schedule.plan(arrivals, ending))
+        stages = staged(batch.events, self._schedule.plan(arrivals, times, ending))
         try:
             forecasts, guesses = self._predict(stages)
         except Exception:
             # A service goes on after a model's error, and these events are waiting already.
-            self._schedule.settle(Predicted.nothing(arrivals.stamps, len(self.models)).table())
+            self._schedule.settle(Predicted.nothing(stamps, len(self.models)).table())
             raise
         coded = [entry.coded(forecasts[name]) for name, entry in self._contestants.items()]
         choices, probabilities = map(list, zip(*coded, strict=True))
-        predicted = Predicted(arrivals.weights, arrivals.stamps, choices + guesses, probabilities)
+        predicted = Predicted(arrivals.weights, stamps, choices + guesses, probabilities)
         scorables = self._schedule.settle(predicted.table())
+        if is_timed:
+            scorables = self._holdback.passed(scorables, clock, times.ceiling, ending or closing)
         columns = [entry.column_of() for entry in self._contestants.values()]
         windows = self._board.score(scorables, columns, closing)
         threshold = (self.settings.threshold or 0.5) if self._board.multilabel else None
@@ -233,7 +238,8 @@ class Engine:
     def summary(self) -> dict[str, Any]:
         """The figures so far, as plain data with None for what is undefined.
 
-        - `events`, `labelled` (scored), `rejected`, `windows` (closed), `late_timestamps`.
+        - `events`, `labelled` (scored), `rejected`, `windows` (closed).
+        - `late_timestamps`, and among them `stale_timestamps`, which are late by a whole span.
         - `classes`: a list of `{class, weight}`; `positive`: a class, or None; `multilabel`.
         - `models`: a list of `{name, errors, accuracy, balanced_accuracy, kappa, precision, recall,
           f1, macro_f1, log_loss, roc_auc, average_precision, roc_auc_bound, per_class, confusion,
@@ -279,7 +285,7 @@ class Engine:
             "single_labels": list(self._board.classes.values) if self._board.multilabel else [],
             "contestants": [entry.snapshot() for entry in self._contestants.values()],
             "baselines": self._baselines.snapshot(),
-            "clock": {"now": self._intake.clock.now, "leaping": self._intake.clock.leaping},
+            "clock": self._intake.clock.snapshot(),
             "place": self._intake.place,
             "waiting": self._schedule.snapshot(),
             "labels": self._schedule.counts(),
@@ -288,7 +294,7 @@ class Engine:
     def snapshot(self) -> Tree:
         """All that `carry_over` has, and the metrics, windows and counts too."""
         return self.carry_over() | {
-            "clock": self._intake.clock.snapshot(),
+            "holdback": self._holdback.snapshot(),
             "scoreboard": self._board.snapshot(),
             "counts": dict(self._counts),
             "field_health": self.field_health.snapshot(),
@@ -311,6 +317,7 @@ class Engine:
             engine._take_over(tree, saved)
         if "scoreboard" in tree and engine.settings == saved:
             engine._board.restore(tree["scoreboard"])
+            engine._holdback = Holdback(tree["holdback"])
             engine._intake.clock.restore(tree["clock"])
             engine._schedule.resume_counts(tree["labels"])
             engine._counts.update(tree["counts"])
@@ -332,9 +339,7 @@ class Engine:
         elif waiting or saved.late_labels or self.settings == saved:
             self._schedule = self._new_schedule(tree["waiting"])
             if tree["waiting"]:
-                self._intake.clock = Clock(
-                    now=tree["clock"]["now"], leaping=tree["clock"]["leaping"]
-                )
+                self._intake.clock.take_over(tree["clock"])
 
     def _tallied(self) -> dict[str, Any]:
         """The summary's counts, which add up across engines."""
@@ -346,6 +351,7 @@ class Engine:
             "rejected": counts["rejected"],
             "windows": self._board.panes.closed,
             "late_timestamps": self._intake.clock.behind,
+            "stale_timestamps": self._intake.clock.stale,
             "labels": self.label_counts(),
             "skipped": self._intake.skipped(),
             "cold_start": counts["cold_start"],
@@ -368,7 +374,7 @@ def merged_summary(engines: Sequence[Engine]) -> dict[str, Any]:
         summary["parallel_learners"] = len(engines)
         for engine in engines:
             health.merge(engine.field_health)
-    notes = list(notes_on(summary, settings, max(engine.clock.now for engine in engines)))
+    notes = list(notes_on(summary, settings, max(engine.clock.latest for engine in engines)))
     return summary | {"field_health": health.summary(), "notes": notes}
 
 

@@ -7,6 +7,7 @@ MAX_FEATURES_PER_EVENT = 2**20
 MAX_CLASSES = 1000
 MAX_LABEL_BYTES = 4096  # also of an id
 MAX_COLUMNS = 100_000
+MAX_SORTED_BYTES = 2**30  # of decoded events
 
 TOO_LONG = f"longer than {MAX_RECORD_BYTES // 2**20} MiB"
 TOO_DEEP = f"nested more than {MAX_NESTING} deep"

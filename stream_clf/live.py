@@ -15,7 +15,6 @@ from .batch import NONE, Batch, Labels
 from .compiled import Ints
 from .engine import Engine, LateLabels, Outcome, Settings
 from .errors import InputError, UsageError
-from .evaluation.clock import YEAR
 from .evaluation.label_sets import labels_in
 from .features.labels import canonical_ids
 from .features.mappings import events_of
@@ -83,8 +82,6 @@ class LiveClassifier:
         unlabelled, weights = Labels(np.array([NONE]), []), np.array([weight], float)
         times = _times(time)
         with self._lock:
-            if not self._engine.events and times[0] > (now := int(_times(None)[0])) + YEAR:
-                self._engine.clock.start(now)
             outcome = self._step(Batch(events, unlabelled, weights, _ids(id), times))
         return _prediction(outcome, self._name)
 

@@ -13,6 +13,7 @@ import numpy as np
 from stream_clf.batch import Batch, Labels
 from stream_clf.compiled import Ints
 from stream_clf.engine import LateLabels
+from stream_clf.evaluation.clock import MOST_PENDING, Clock
 from stream_clf.features.events import NO_EVENTS
 from stream_clf.features.texts import Texts
 
@@ -85,16 +86,18 @@ class Interleaver:
         self._queues[partition].append(piece)
 
     def bytes_held(self, partition: Partition) -> int:
-        return sum(piece.size for piece in self._queues[partition])
+        """A few records count for nothing, since their turn may depend on the next."""
+        queue = self._queues[partition]
+        is_few = sum(len(piece.batch) for piece in queue) <= MOST_PENDING
+        return 0 if is_few else sum(piece.size for piece in queue)
 
     def take(self, behind: Collection[Partition], most: int) -> Step | None:
         """Records that nothing unfetched can precede. Partitions that are not `behind` are idle."""
         queues = {partition: queue for partition, queue in self._queues.items() if queue}
         clocks = {p: _NO_TIMES for p, queue in queues.items() if not len(queue[0].batch)}
         if not clocks and queues and all(partition in queues for partition in behind):
-            clocks = _earliest(
-                {p: _clock(queue, most) for p, queue in queues.items()}, behind, most
-            )
+            clocks = {p: _clock(queue, most, p in behind) for p, queue in queues.items()}
+            clocks = _earliest(clocks, behind, most) if all(map(len, clocks.values())) else {}
         if not clocks:
             return None
         popped = {
@@ -126,9 +129,16 @@ class Interleaver:
         return pieces
 
 
-def _clock(queue: Iterable[Piece], most: int) -> Ints:
-    """The latest time so far, at each of a partition's next records."""
-    return np.maximum.accumulate(np.concatenate([piece.times[:most] for piece in queue])[:most])
+def _clock(queue: Iterable[Piece], most: int, is_behind: bool) -> Ints:
+    """The latest time so far, at each of a partition's next records.
+
+    A wild timestamp would hold its partition back until all others ran dry. So records whose time
+    is still pending are left for later, unless the partition ends with them.
+    """
+    ahead, clock = most + MOST_PENDING, Clock()
+    times = np.concatenate([piece.times[:ahead] for piece in queue])[:ahead]
+    stamps = clock.stamp(times, len(times)).stamps
+    return stamps[: min(most, len(times) - clock.pending * is_behind)]
 
 
 def _earliest(

@@ -59,6 +59,10 @@ class Job:
             for kind, topic in options.output_topics().items()
         }
         self._step_size, self._windows = _FIRST_STEP_SIZE, list[Windows]()
+        self._queues_labels = options.labels_topic and (
+            options.time or options.settings().needs_times
+        )
+        """Whether the engine gives labels their turn by its clock, as it does in a replay."""
         self.has_connected = self._is_prepared = False
         self.is_proven = True
         """Whether a whole cycle of the work has succeeded since the last interruption."""
@@ -123,20 +127,28 @@ class Job:
         step = self._source.read(timeout, self._step_size)
         if step:
             self._run_step(step)
+        is_lull = self._queues_labels and not self._source.has_events_ahead
+        if is_lull and self.run.engine.label_counts()["queued"]:
+            self._note_windows(self.run.catch_up().windows)
+            return True
         return step is not None
 
     def _run_step(self, step: Step) -> None:
         start = time.monotonic()
         if "predictions" in self._sinks:
             self._sinks["predictions"].record_keys = step.keys
-        windows = self.run.step(step.batch, step.labels).windows
-        if len(windows):
-            self._windows = [windows]
+        if step.labels and self._queues_labels:
+            step.labels.positions = None
+        self._note_windows(self.run.step(step.batch, step.labels).windows)
         # With a slow model, short steps keep commits and signals on time.
         seconds, size = time.monotonic() - start, len(step.batch) + len(step.labels or ())
         affordable = int(size * _STEP_SECONDS / seconds) + 1
         if seconds > _STEP_SECONDS or affordable > self._step_size:
             self._step_size = min(max(affordable, self._step_size // 4), self._step_size * 4)
+
+    def _note_windows(self, windows: Windows) -> None:
+        if len(windows):
+            self._windows = [windows]
 
     def _is_survey_due(self) -> bool:
         return time.monotonic() - self._surveyed >= _SURVEY_SECONDS

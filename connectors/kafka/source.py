@@ -129,6 +129,11 @@ class Source:
     def is_finished(self) -> bool:
         return self._inputs.until_end and not any(self.lags().values())
 
+    @property
+    def has_events_ahead(self) -> bool:
+        events = (p for p in self.positions if p.topic != self._inputs.labels)
+        return any(self.positions[p] < max(self._ends[p], self._fetched[p]) for p in events)
+
     def read(self, timeout: float, most: int) -> Step | None:
         """About `most` records at most, or None if nothing is ready in time."""
         step = self._take(most)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from ..compiled import Ints
 from ..features.events import Events
 from ..saved import Tree
+from .clock import MOST_PENDING
 from .packed import packed, restored, unpacked
 
 Table: TypeAlias = list[Any]
@@ -26,6 +27,10 @@ def taken(table: Table, rows: Ints) -> Table:
 
 def sliced(table: Table, start: int, end: int) -> Table:
     return [c.between(start, end) if isinstance(c, Events) else c[start:end] for c in table]
+
+
+def capped(table: Table, column: int, ceiling: int) -> Table:
+    return [np.minimum(c, ceiling) if index == column else c for index, c in enumerate(table)]
 
 
 def joined(tables: Sequence[Table]) -> Table:
@@ -86,6 +91,11 @@ class Queue:
             return table
         self.tables.insert(0, sliced(table, count, len(table[-1])))
         return sliced(table, 0, count)
+
+    def cap_times(self, column: int, ceiling: int) -> None:
+        """Revise the last rows, whose times a clock has refuted."""
+        last = self.tables[-MOST_PENDING:]
+        self.tables[-MOST_PENDING:] = [capped(table, column, ceiling) for table in last]
 
     def snapshot(self) -> Tree:
         return [table_tree(table) for table in self.tables]
@@ -154,6 +164,11 @@ class Shelf:
         positions = np.empty_like(order)
         positions[order] = wanted_in_order.cumsum() - 1
         return (joined(parts[::-1]), positions[wanted]) if parts else None
+
+    def cap_times(self, column: int, ceiling: int) -> None:
+        """As `Queue.cap_times`."""
+        for chunk in self._chunks[-MOST_PENDING:]:
+            chunk.table = capped(chunk.table, column, ceiling)
 
     def _join_small(self) -> None:
         groups: list[tuple[int, list[_Chunk]]] = []

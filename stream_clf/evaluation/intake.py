@@ -8,7 +8,7 @@ from ..batch import NONE, Batch
 from ..compiled import Ints
 from ..errors import UsageError
 from ..features.events import Events
-from .clock import Clock
+from .clock import Clock, Stamped
 from .schedule import Arrivals, counting
 from .settings import Settings
 
@@ -23,7 +23,7 @@ class Intake:
         self._settings = settings
         self.assumed = assumed
         """The code of the class that silence means, or `NONE`."""
-        self.clock = Clock()
+        self.clock = Clock.of(settings)
         self.place = 0
         self.counts: Counter[str] = Counter()
 
@@ -33,7 +33,7 @@ class Intake:
         if len(batch) and batch.ids is None and self._settings.late_labels:
             raise UsageError("late labels are joined by id; name its field with --id")
 
-    def admit(self, batch: Batch, codes: Ints) -> Arrivals:
+    def admit(self, batch: Batch, codes: Ints) -> tuple[Arrivals, Stamped]:
         """`codes` are the events' own labels. An event of no weight loses its label."""
         counts = self.counts
         counts["events"] += len(batch)
@@ -51,8 +51,8 @@ class Intake:
             counts["weightless"] += len(batch) - int(np.count_nonzero(usable))
             codes = np.where(usable, codes, NONE)
             weights = np.where(usable, np.minimum(batch.weights, _HEAVIEST, dtype=float), 0.0)
-        stamps = self.clock.stamp(batch.times, len(batch))
-        return Arrivals(batch.events, codes, weights, stamps, self._places(batch.events))
+        times, places = self.clock.stamp(batch.times, len(batch)), self._places(batch.events)
+        return Arrivals(batch.events, codes, weights, times.stamps, places), times
 
     def _places(self, events: Events) -> Ints:
         if not (self._settings.late_labels or self._settings.delay):

@@ -7,13 +7,13 @@ import numpy as np
 from ..batch import NONE
 from ..compiled import Ints
 from ..saved import Tree
-from .clock import END_OF_TIME, NO_TIME, YEAR, Clock
+from .clock import END_OF_TIME, MOST_PENDING, NO_TIME, Clock, Stamped
 from .held import Queue, Shelf, Table, joined, taken
 from .id_ring import IdRing, id_keys
 from .late_labels import LateLabels
 from .matcher import STEP, TIMED_OUT, Matcher, Outcomes, Placed, match
 from .packed import unpacked
-from .schedule import Arrivals, Course, Scorable
+from .schedule import PREDICTION_STAMPS, Arrivals, Course, Scorable
 from .settings import Settings
 
 _NO_LABELS = Placed()
@@ -46,25 +46,25 @@ class Join:
             self._restore(tree)
 
     def add(self, late: LateLabels, codes: Ints) -> None:
-        if late.positions is not None and late.times is not None and len(late):
-            # Such a label moves time on at once, so even the first must not be believed blindly.
-            now = self._matcher.now
-            if now != NO_TIME and late.times[0] > now + YEAR:
-                self.clock.start(now)
-        table = [id_keys(late.ids), codes, self.clock.stamp(late.times, len(late))]
+        times, table = self.clock.stamp(late.times, len(late)), [id_keys(late.ids), codes]
+        if times.ceiling is not None:
+            self.queue.cap_times(_TIMES, times.ceiling)
         if late.positions is None:
-            self.queue.add(table)
+            self.queue.add([*table, times.stamps])
         else:
-            self._placed.append([*table, late.positions])
+            own_times = times.stamps if late.times is None else late.times
+            self._placed.append([*table, own_times, late.positions])
 
     def expect(self, keys: Ints, until: int) -> None:
         """Give the next batch's ids, and the time up to which queued labels go with it."""
         self._keys, self._until = keys, until
 
-    def plan(self, arrivals: Arrivals, ending: bool) -> list[Course]:
+    def plan(self, arrivals: Arrivals, times: Stamped, ending: bool) -> list[Course]:
+        if times.ceiling is not None:
+            self._cap_times(times.ceiling)
         matcher, events = self._matcher, self._matcher.events
         self._first, head = events.end, events.head
-        self._run(arrivals, ending)
+        self._run(arrivals, times.nows, ending)
         numbers, codes, due = (
             column[: matcher.settled].copy()
             for column in (matcher.numbers, matcher.codes, matcher.due)
@@ -83,13 +83,19 @@ class Join:
         codes = np.where(weights > 0, codes[labelled], NONE)
         return [Course(unpacked(features), rows, codes, weights, due[labelled])]
 
-    def _run(self, arrivals: Arrivals, ending: bool) -> None:
+    def _cap_times(self, ceiling: int) -> None:
+        self._predictions.cap_times(PREDICTION_STAMPS, ceiling)
+        events, latest = self._matcher.events, max(ceiling, self._matcher.now)
+        for slot in map(events.slot, range(max(events.end - MOST_PENDING, 0), events.end)):
+            events.times[slot] = min(events.times[slot], latest)
+
+    def _run(self, arrivals: Arrivals, nows: Ints, ending: bool) -> None:
         stamps, queues = arrivals.stamps, (self._carried, self.queue)
         is_draining = self._until == END_OF_TIME and not len(stamps)
         if is_draining:
             times = (queue.tables[0][_TIMES][:STEP][-1] for queue in queues if queue.tables)
             self._until = min(times, default=END_OF_TIME)
-        matcher, labels = self._matcher, self._labels_due(stamps)
+        matcher, labels = self._matcher, self._labels_due(nows)
         matcher.events.make_room(len(stamps))
         matcher.early.make_room(len(labels.ids))
         if len(matcher.numbers) < len(matcher.events.ids):
@@ -97,15 +103,16 @@ class Join:
             matcher.resize("settled", len(matcher.events.ids))
         matcher.settled = 0
         has_labels = any(queue.tables for queue in queues)
-        match(matcher, self._keys, stamps, arrivals.places, labels, ending and not has_labels)
+        is_last = ending and not has_labels
+        match(matcher, self._keys, stamps, nows, arrivals.places, labels, is_last)
         self.is_unfinished = is_draining and (has_labels or matcher.settled >= STEP)
 
-    def _labels_due(self, stamps: Ints) -> Placed:
+    def _labels_due(self, nows: Ints) -> Placed:
         due = _in_time_order(
             [*_up_to(self._carried, self._until), *_up_to(self.queue, self._until)]
         )
         # On a tie, the label comes before the event.
-        parts = [[*table, stamps.searchsorted(table[_TIMES])] for table in due] + self._placed
+        parts = [[*table, nows.searchsorted(table[_TIMES])] for table in due] + self._placed
         self._placed = []
         if not parts:
             return _NO_LABELS
@@ -141,7 +148,7 @@ class Join:
             "matcher": {name: getattr(self._matcher, name) for name in _PROGRESS},
             "events": self._matcher.events.tree(),
             "early": self._matcher.early.tree(),
-            "clock": {"now": self.clock.now, "leaping": self.clock.leaping},
+            "clock": self.clock.snapshot(),
             "queues": (self.queue.snapshot(), self._carried.snapshot()),
             "features": self._features.snapshot(),
             "predictions": self._predictions.snapshot(),
@@ -153,7 +160,7 @@ class Join:
             setattr(self._matcher, name, tree["matcher"][name])
         self._matcher.events.load(tree["events"])
         self._matcher.early.load(tree["early"])
-        self.clock = Clock(**tree["clock"])
+        self.clock.take_over(tree["clock"])
         self.queue, self._carried = map(Queue, tree["queues"])
         self._features, self._predictions = Shelf(tree["features"]), Shelf(tree["predictions"])
         # The predictions that are held are those that this order of scoring still needs.

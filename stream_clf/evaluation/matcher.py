@@ -2,7 +2,7 @@
 
 from ..batch import NONE
 from ..compiled import Ints, State, compiled, kernel, scratch
-from .clock import END_OF_TIME, NO_TIME
+from .clock import DAY, END_OF_TIME, NO_TIME, YEAR
 from .id_ring import NO_ID, NOT_FOUND, IdRing
 
 STEP = 2**16
@@ -90,7 +90,18 @@ class Matcher(State):
             early.tail += 1
 
     @compiled
-    def take_label(self, key: int, code: int, due: int) -> None:
+    def heed(self, time: int, vouched: int, due: int) -> int:
+        """Return the time at which a label counts as given. The events' clock is at `vouched`.
+
+        A label that leaps ahead of the events does not move time on, so if its own time is wrong,
+        no other event suffers. A leap of over a year is not held against its own event either.
+        """
+        if time <= max(self.now + DAY, vouched):
+            self.expire(time, 0, due)
+        return self.now if self.now != NO_TIME and time > self.now + YEAR else max(self.now, time)
+
+    @compiled
+    def take_label(self, key: int, code: int, time: int, due: int) -> None:
         outcomes = self.outcomes
         if code == NONE or key == NO_ID:
             outcomes.empty += 1
@@ -99,8 +110,12 @@ class Matcher(State):
         if number == NOT_FOUND:
             ring, number = self.early, self.early.find(key)
         state = NONE if number == NOT_FOUND else ring.labels[ring.slot(number)]
+        if state == WAITING and 0 <= self.timeout < time - ring.times[ring.slot(number)]:
+            outcomes.timed_out += 1
+            state = TIMED_OUT
+            self.settle(number, state, due)
         if state == NONE:
-            self.early.append(key, self.now, self.place, code)
+            self.early.append(key, time, self.place, code)
             self.unmatched += 1
         elif state == WAITING:
             outcomes.joined += 1
@@ -112,13 +127,13 @@ class Matcher(State):
             outcomes.conflicting += state != code
 
     @compiled
-    def take_event(self, key: int, position: int) -> None:
+    def take_event(self, key: int, time: int, position: int) -> None:
         events, early = self.events, self.early
         twin = events.find(key)
         if twin != NOT_FOUND and events.labels[events.slot(twin)] == WAITING:
             self.outcomes.replaced += 1
             self.settle(twin, NONE, position)
-        events.append(key, self.now, self.place, WAITING)
+        events.append(key, max(self.now, time), self.place, WAITING)
         self.waiting += 1
         label = early.find(key)
         if key == NO_ID:
@@ -143,19 +158,26 @@ class Placed(State):
 
 @kernel
 def match(
-    matcher: Matcher, keys: Ints, stamps: Ints, places: Ints, labels: Placed, ending: bool
+    matcher: Matcher,
+    keys: Ints,
+    stamps: Ints,
+    nows: Ints,
+    places: Ints,
+    labels: Placed,
+    ending: bool,
 ) -> None:
     label = 0
     for position in range(len(keys) + 1):
         is_event = position < len(keys)
         while label < len(labels.ids) and (not is_event or labels.positions[label] <= position):
-            matcher.expire(labels.times[label], 0, position)
-            matcher.take_label(labels.ids[label], labels.codes[label], position)
+            now = nows[position] if is_event else NO_TIME
+            time = matcher.heed(labels.times[label], now, position)
+            matcher.take_label(labels.ids[label], labels.codes[label], time, position)
             label += 1
         if is_event:
             matcher.place = places[position]
-            matcher.expire(stamps[position], 1, position)
-            matcher.take_event(keys[position], position)
+            matcher.expire(nows[position], 1, position)
+            matcher.take_event(keys[position], stamps[position], position)
     matcher.expire(matcher.now, 0, len(keys))
     if ending:
         now = matcher.now

@@ -16,7 +16,7 @@ _COUNTED = {
     "out_of_order": "{:,} labels are out of time order; each took effect after those before it",
     "ignored_inline": "{:,} labels in the events themselves were ignored in favour of late labels",
     "abandoned": "{:,} loaded events stopped waiting, because labels now come another way",
-    "doubted_timestamps": "{:,} timestamps leapt far ahead of the rest and did not move the clock",
+    "doubted_timestamps": "timestamps that leapt far ahead of the rest were passed over: {:,}",
 }
 
 _SPREADSHEET_DAYS = range(36526, 54789)  # 2000 to 2049
@@ -33,11 +33,8 @@ def notes_on(summary: dict[str, Any], settings: Settings, now: int) -> Iterator[
     has_alerts = (settings.threshold or settings.alert_rate) and not summary["multilabel"]
     if has_alerts and summary["positive"] is None and classes:
         yield "alerts are for one of the first two classes; name the one you mean with --positive"
-    if settings.needs_times and summary["late_timestamps"] > summary["events"] / 2:
-        yield (
-            f"most events are earlier than one before them (the latest is at {iso_time(now)}); "
-            "sort them by time, oldest first"
-        )
+    if settings.needs_time_order and summary["stale_timestamps"] > summary["events"] / 10:
+        yield on_disorder(summary, now)
     yield from _on_scores(summary, settings, now)
     if summary["cold_start"] > summary["events"] / 100:
         yield (
@@ -51,6 +48,14 @@ def notes_on(summary: dict[str, Any], settings: Settings, now: int) -> Iterator[
     elif counts.get("unknown", 0) > counts.get("joined", 0):
         yield f"most labels ({strays:,}) met no event; check that both logs cover the same events"
     yield from (text.format(counts[name]) for name, text in _COUNTED.items() if counts.get(name))
+
+
+def on_disorder(summary: dict[str, Any], now: int) -> str:
+    return (
+        f"{summary['stale_timestamps']:,} of {summary['events']:,} events are far earlier than one "
+        f"before them (the latest is at {iso_time(now)}), which spoils windows and waits; give "
+        "the events oldest first"
+    )
 
 
 def _on_scores(summary: dict[str, Any], settings: Settings, now: int) -> Iterator[str]:

@@ -9,12 +9,16 @@ from ..batch import NONE
 from ..compiled import Floats, Ints, kernel
 from ..features.events import Events
 from ..saved import Tree
+from .clock import Stamped
 from .held import Queue, Table
 from .settings import Settings, Span
 
+PREDICTION_STAMPS = 1
+"""The column of a table of predictions that holds their events' times."""
+
 
 class Arrivals(NamedTuple):
-    """A batch, with its labels as codes and its times as the clock's."""
+    """A batch, with its labels as codes and its times as a clock's `stamps`."""
 
     events: Events
     codes: Ints
@@ -59,7 +63,7 @@ class Immediate:
     is_unfinished = False
     """Whether the last step, which had no events, left more to settle."""
 
-    def plan(self, arrivals: Arrivals, ending: bool) -> list[Course]:
+    def plan(self, arrivals: Arrivals, times: Stamped, ending: bool) -> list[Course]:
         """What to learn during this batch, in order."""
         events, self._codes, weights, *_ = arrivals
         rows = counting(len(events) + 1)
@@ -90,13 +94,16 @@ class Delay:
         self._ripe: list[Ints] = []
         self._over_cap = np.zeros(1, np.int64)
 
-    def plan(self, arrivals: Arrivals, ending: bool) -> list[Course]:
+    def plan(self, arrivals: Arrivals, times: Stamped, ending: bool) -> list[Course]:
+        if times.ceiling is not None:
+            self._arrivals.cap_times(Arrivals._fields.index("stamps"), times.ceiling)
+            self._predictions.cap_times(PREDICTION_STAMPS, times.ceiling)
         self._arrivals.add(list(arrivals))
         oldest = -self._waiting
         courses: list[Course] = []
         while self._arrivals.tables and not (ending and courses):
             held = Arrivals(*self._arrivals.tables[0])
-            due = self._due(held, oldest, arrivals)
+            due = self._due(held, oldest, arrivals, times.nows)
             ripe = len(held.codes) if ending else len(due)
             if ripe:
                 due = np.zeros(ripe, np.int64) if ending else due
@@ -110,7 +117,7 @@ class Delay:
         self._ripe = [course.codes for course in courses]
         return courses
 
-    def _due(self, held: Arrivals, oldest: int, batch: Arrivals) -> Ints:
+    def _due(self, held: Arrivals, oldest: int, batch: Arrivals, nows: Ints) -> Ints:
         """When held events fall due, for those that do in this batch.
 
         `oldest` is the first one's position, counted from the batch's start.
@@ -121,7 +128,7 @@ class Delay:
             due = np.arange(first, min(first + len(held.codes), len(batch.codes) + 1))
             return np.maximum(due, 0) if first < 0 else due
         due, limits = np.empty(len(held.codes), np.int64), (oldest, size, self._cap)
-        clocks = held.stamps, held.places, batch.stamps, batch.places
+        clocks = held.stamps, held.places, nows, batch.places
         return due[: _ripen(*clocks, *limits, due, self._over_cap)]
 
     def settle(self, predictions: Table) -> list[Scorable]:
@@ -171,7 +178,7 @@ def _counting(count: int) -> Ints:
 def _ripen(
     held_stamps: Ints,
     held_places: Ints,
-    stamps: Ints,
+    nows: Ints,
     places: Ints,
     oldest: int,
     delay: int,
@@ -182,12 +189,12 @@ def _ripen(
     position = 0
     for i in range(len(due)):
         position, time = max(position, oldest + i + 1), held_stamps[i] + delay
-        while position < len(stamps) and stamps[position] < time:
+        while position < len(nows) and nows[position] < time:
             if places[position] - held_places[i] > cap:
                 over_cap[0] += 1
                 break
             position += 1
-        if position >= len(stamps):
+        if position >= len(nows):
             return i
         due[i] = position
     return len(due)

@@ -128,8 +128,19 @@ class Settings:
         self._check()
 
     @property
+    def time_spans(self) -> list[int]:
+        """In microseconds."""
+        spans = self.window, self.delay, self.label_timeout
+        return [span.size for span in spans if span and span.timed]
+
+    @property
     def needs_times(self) -> bool:
-        return any(span and span.timed for span in (self.window, self.delay, self.label_timeout))
+        return bool(self.time_spans)
+
+    @property
+    def needs_time_order(self) -> bool:
+        """Whether the results would be wrong if events with times came in another order."""
+        return self.needs_times or self.late_labels
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data, from which `Settings(**data)` makes equal settings."""

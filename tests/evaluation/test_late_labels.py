@@ -88,7 +88,7 @@ def naive_join(events, labels, timeout, patience, cap, assumed):
             predicted += 1
             if key not in early:
                 continue
-            counts["early"] += 1
+            counts["early"] += predicted > 1  # No label is taken before the clock has started.
             label = early.pop(key)[0]
         if key in waiting:
             counts["joined"] += 1

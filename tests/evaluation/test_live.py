@@ -96,6 +96,14 @@ def test_a_wild_first_time_does_not_stop_the_clock(wild):
     assert live.label(3, "no", time=now + 7200) == "too_late"
 
 
+def test_a_wild_label_times_out_no_other_event():
+    live, now = LiveClassifier("logistic", label_timeout="1h"), time.time()
+    for number in range(3):
+        live.predict({"a": number}, number, time=now)
+    assert live.label(0, "yes", time=now + 30 * 86400) == "too_late"
+    assert live.label(1, "yes", time=now + 60) == "joined"
+
+
 def test_a_pickled_copy_goes_on_apart():
     live = LiveClassifier("logistic")
     live.predict({"a": 1}, 1)

@@ -62,6 +62,36 @@ def test_a_backlog_of_labels_is_joined_as_a_replay_joins_it(kafka, tmp_path):
     assert_same_figures(live, replay(log, labels=label_log, **options))
 
 
+@pytest.mark.parametrize("partitions", [1, 3])
+def test_wild_times_and_pauses_give_the_result_of_a_replay(broker, tmp_path, partitions):
+    events = make_events(3_000)
+    events, labels = split_labels(
+        [e | {"time": e["time"] + i // 800 * 3 * 86400} for i, e in enumerate(events)]
+    )
+    for number, label in enumerate(labels):
+        label["time"] += (number % 999 + 1) / 1000
+    labels.sort(key=lambda label: label["time"])
+    for row, days in {0: 9000, 500: 30, 2000: 300}.items():
+        events[row]["time"] += days * 86400
+    log, topic = write_lines(tmp_path / "events.jsonl", events), new_name()
+    label_log, kafka = write_lines(tmp_path / "labels.jsonl", labels), {"brokers": broker.address}
+    publish(log, topic, key="id", partitions=partitions, **kafka)
+    publish(label_log, f"{topic}-labels", key="id", partitions=2, **kafka)
+    options = {"model": "logistic", "id": "id", "time": "time", "window": "2m"}
+    options |= {"label_timeout": "6m", "unlabelled": "no"}
+    live = consume(topic, labels_topic=f"{topic}-labels", until_end=True, **options, **kafka)
+    assert (live.labels.joined, live.skipped.doubted_timestamps) == (len(labels), 3)
+    if partitions == 1:  # Otherwise a wild event's place among other partitions' is unknown.
+        assert_same_figures(live, replay(log, labels=label_log, **options))
+
+
+def test_a_topic_that_runs_backwards_fails(broker, topics):
+    topic = topics.create()
+    topics.write(topic, make_events(500)[::-1])
+    with pytest.raises(InputError, match="oldest first"):
+        consume(topic, "logistic", time="time", delay="1m", until_end=True, brokers=broker.address)
+
+
 def test_keys_and_timestamps_stand_in_for_ids_and_times(kafka, topics, tmp_path):
     events, labels, producer = topics.create(), topics.create(), topics.producer()
     for number in range(4):

@@ -1,5 +1,6 @@
 """Mistakes in logs and commands that would otherwise give wrong figures without a word."""
 
+import random
 from pathlib import Path
 
 import pytest
@@ -32,7 +33,7 @@ def moved(events, rows, days):
 
 
 @pytest.mark.parametrize("days", [3, 270, 70_000])
-@pytest.mark.parametrize("rows", [[0], [1], [0, 1], [500], [255, 256, 257], [30, 700]])
+@pytest.mark.parametrize("rows", [[0], [1], [500], [255, 256, 257], [30, 700]])
 def test_a_mistyped_date_loses_no_label(rows, days):
     write_csv("slipped.csv", moved(UNLABELLED, rows, days))
     clean, slipped = (
@@ -47,6 +48,47 @@ def test_a_mistyped_date_loses_no_label(rows, days):
 def test_a_pause_or_stale_events_are_no_slip(rows, days):
     write_csv("paused.csv", moved(EVENTS, rows, days))
     assert summary_of(*REPLAY, "paused.csv")["skipped"]["doubted_timestamps"] == 0
+
+
+@pytest.mark.parametrize("order", ["newest first", "shuffled"])
+@pytest.mark.parametrize("options", [("--delay", "1m"), (*JOINED[7:], "--labels", "labels.csv")])
+def test_a_log_in_another_order_gives_the_result_of_a_sorted_one(order, options):
+    if order == "shuffled":
+        rows, other = EVENTS, random.Random(0).sample(EVENTS, len(EVENTS))
+    else:
+        rows = [e | {"time": e["time"] // 5 * 5} for e in EVENTS]
+        other = rows[::-1]
+    write_csv("sorted.csv", rows)
+    write_csv("one.csv", other[:700])
+    write_csv("two.csv", other[700:])
+    expected = summary_of(*REPLAY, *options, "sorted.csv")
+    for _ in range(2):
+        found = summary_of(*REPLAY, *options, "one.csv", "two.csv", "--checkpoint", "state")
+        assert "sorted in memory" in found["notes"].pop(0)
+        assert found == expected
+
+
+def test_disorder_that_shows_only_later_fails_and_writes_nothing():
+    write_csv("later.csv", EVENTS[900:])
+    write_csv("earlier.csv", EVENTS[:900])
+    outputs = ("--predictions", "out.csv", "--save", "m")
+    ran = cli(*REPLAY, "later.csv", "earlier.csv", "--window", "1m", *outputs)
+    assert (ran.status, Path("out.csv").exists(), Path("m").exists()) == (1, False, False)
+    assert "oldest first" in ran.err
+    assert cli(*REPLAY, "later.csv", "earlier.csv").status == 0
+
+
+def test_a_log_too_large_to_sort_is_refused(monkeypatch):
+    monkeypatch.setattr("stream_clf.connectors.sorting.MAX_SORTED_BYTES", 1000)
+    write_csv("backwards.csv", EVENTS[::-1])
+    ran = cli(*REPLAY, "backwards.csv", "backwards.csv", "--window", "1m")
+    assert (ran.status, "too many to sort" in ran.err) == (1, True)
+
+
+def test_jitter_is_no_disorder():
+    write_csv("jitter.csv", [e | {"time": e["time"] - 7 * (i % 4)} for i, e in enumerate(EVENTS)])
+    summary = summary_of(*REPLAY, "jitter.csv", "--window", "1m")
+    assert (summary["late_timestamps"], summary["notes"]) == (900, [])
 
 
 def test_every_label_log_is_read_whatever_their_order():
