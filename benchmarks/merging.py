@@ -11,9 +11,15 @@ from stream_clf.learners import LEARNERS, from_spec
 from .harness import Results
 
 
-def learned(spec, frame):
-    model = from_spec(spec)
+def learned(model, frame):
+    model = model.clone(include_attributes=True)
     model.learn_many(frame.drop("label"), frame["label"])
+    return model
+
+
+def in_shards(model, frame, shards, rounds):
+    for rows in frame.iter_slices(-(-len(frame) // rounds)):
+        model = stream_clf.merge([learned(model, rows[i::shards]) for i in range(shards)], model)
     return model
 
 
@@ -25,15 +31,19 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("streams", nargs="+", type=Path, help="CSV files with a `label` column")
     parser.add_argument("--shards", type=int, default=8)
+    parser.add_argument("--rounds", type=int, default=1, help="how often the shards merge")
+    parser.add_argument("--seed", type=int, help="shuffle the rows first, for another split")
     parser.add_argument("--model", action="append")
     arguments, results = parser.parse_args(), Results()
     for path in arguments.streams:
         frame = pl.read_csv(path, infer_schema=False)
+        if arguments.seed is not None:
+            frame = frame.sample(fraction=1, shuffle=True, seed=arguments.seed)
         train, test = frame[: len(frame) * 4 // 5], frame[len(frame) * 4 // 5 :]
-        shards = [train[shard :: arguments.shards] for shard in range(arguments.shards)]
         for spec in arguments.model or LEARNERS:
-            merged = error(stream_clf.merge(learned(spec, shard) for shard in shards), test)
-            single = error(learned(spec, train), test)
+            blank = from_spec(spec)
+            merged = error(in_shards(blank, train, arguments.shards, arguments.rounds), test)
+            single = error(learned(blank, train), test)
             work = f"`{spec}` on {path.name.partition('.')[0]}"
             results.add(
                 work, f"{merged:.2f}%", f"one stream: {single:.2f}%", merged / single, at_most=1.05

@@ -9,6 +9,8 @@ import numpy as np
 from .errors import UsageError
 from .features.union import align, united
 from .learners.base import Learner
+from .learners.catching_up import catch_up
+from .learners.linear import LinearLearner
 from .learners.model import Model
 from .learners.rule import CLASSES, Conversion, Merging
 from .limits import MAX_CLASSES
@@ -33,8 +35,8 @@ def merge(models: Iterable[L], base: L | None = None) -> L:
     _check_history(parts, base)
     if base is not None and not base._classes:
         base = None
+    shared = 0 if base is None else base.counts["learned"]
     if base is not None:
-        shared = base.counts["learned"]
         parts = [part for part in parts if part.counts["learned"] > shared] or [base]
     if len(parts) <= 1:
         return copy.deepcopy((parts or models)[0])
@@ -44,6 +46,8 @@ def merge(models: Iterable[L], base: L | None = None) -> L:
     openings = list(dict.fromkeys(opening for part in parts for opening in part._openings()))
     merged: L = parts[0].clone()
     merged._adopt(_merged_state(parts, base, classes), classes, openings[:_MOST_OPENINGS])
+    if isinstance(merged, LinearLearner):
+        catch_up(merged, shared, [part.counts["learned"] - shared for part in parts], merge)
     return merged
 
 

@@ -16,6 +16,7 @@ from .neighbours import NeighbourRule
 from .novelty import Novelty
 from .pooling import teach
 from .rule import CLASSES, Conversion, Merging, Rule, Verdict
+from .sketch import Sketch
 from .soft_kernel import SoftKernelRule
 from .stack import Stack
 from .trees import TreesRule
@@ -53,7 +54,7 @@ class AutoRule(Rule):
 
     def __init__(self, budget: int) -> None:
         super().__init__(
-            linear=LogisticRule(learning_rate=2.0, forgetting=1e-4),
+            linear=LogisticRule(learning_rate=2.0, forgetting=1e-4, sketch=Sketch()),
             kernel=SoftKernelRule(budget),
             neighbours=NeighbourRule(),
             trees=TreesRule(),

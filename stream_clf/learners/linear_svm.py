@@ -8,6 +8,7 @@ from . import parameters
 from .calibration import Calibration
 from .rule import Merging, Rule, Verdict
 from .sgd import GradientLearner, GradientRule
+from .sketch import Sketch
 
 
 class HingeRule(GradientRule):
@@ -20,6 +21,7 @@ class HingeRule(GradientRule):
 
     @compiled
     def update(self, features: Featurizer, verdict: Verdict, label: int, weight: float) -> None:
+        self.sketch.note(features, verdict.classes, label, weight)
         self.calibration.update(verdict, label, weight)
         self.begin_step(features.example, verdict.classes)
         rival = verdict.best_but(label)
@@ -45,4 +47,4 @@ class LinearSVM(GradientLearner):
     learning_rate: float = parameters.between(1.5, 1e-12, 1e6)
 
     def _new_rule(self) -> Rule:
-        return HingeRule(calibration=Calibration())
+        return HingeRule(calibration=Calibration(), sketch=Sketch(wanted=self.scale))

@@ -4,6 +4,7 @@ from ..compiled import compiled
 from ..features.featurizer import Featurizer
 from .rule import Rule, Verdict
 from .sgd import GradientLearner, GradientRule
+from .sketch import Sketch
 
 
 class LogisticRule(GradientRule):
@@ -14,6 +15,7 @@ class LogisticRule(GradientRule):
 
     @compiled
     def update(self, features: Featurizer, verdict: Verdict, label: int, weight: float) -> None:
+        self.sketch.note(features, verdict.classes, label, weight)
         self.begin_step(features.example, verdict.classes)
         for k in range(verdict.classes):
             self.descend(features.example, k, weight * (verdict.probabilities[k] - (k == label)))
@@ -40,4 +42,4 @@ class LogisticRegression(GradientLearner):
     name = "logistic"
 
     def _new_rule(self) -> Rule:
-        return LogisticRule()
+        return LogisticRule(sketch=Sketch(wanted=self.scale))

@@ -18,6 +18,7 @@ from .capped import READ, WIDEST, CappedLearner, CappedRule
 from .linear import LinearLearner
 from .matrices import RowSum, add, dot
 from .rule import CLASSES, Conversion, Merging, Rule, Verdict
+from .sketch import Sketch
 
 _PRIOR_VARIANCE = 2.0
 _MOST_GAIN = 1e6
@@ -49,13 +50,14 @@ class NewtonRule(CappedRule):
     centres: Floats = array(COORDINATES)
     gains: Floats = array(COORDINATES, fill=1)
 
+    sketch: Sketch
     sum: RowSum
     values: Floats = scratch(READ)
     direction: Floats = scratch(READ)
     parts: Floats = scratch(COORDINATES)
 
-    def __init__(self, max_width: int = WIDEST) -> None:
-        super().__init__(max_width=max_width, sum=RowSum())
+    def __init__(self, max_width: int, sketch: Sketch) -> None:
+        super().__init__(max_width=max_width, sum=RowSum(), sketch=sketch)
         self.resize(READ, self.room())
 
     @compiled
@@ -70,6 +72,7 @@ class NewtonRule(CappedRule):
 
     @compiled
     def update(self, features: Featurizer, verdict: Verdict, label: int, weight: float) -> None:
+        self.sketch.note(features, verdict.classes, label, weight)
         self._admit(self.reach(features) + 1, verdict.classes)
         if self._follow_scaler(features):
             self.predict(features, verdict)
@@ -203,7 +206,13 @@ class NewtonRule(CappedRule):
         spreads: Floats = np.ptp(self.slot_weights(features)[:classes], axis=0)
         return spreads
 
+    def shift(self, features: Featurizer, weights: FloatMatrix, intercepts: Floats) -> None:
+        slots = features.own_coordinate_slots()
+        self.weights[:, features.projection.coordinates[slots] + 1] += weights[:, slots]
+        self.weights[:, 0] += intercepts
+
     def convert(self, conversion: Conversion) -> None:
+        self.sketch.convert(conversion)
         if self.classes == 2:
             self.covariances[1] = self.covariances[0]
         read = self.room() - self.spare
@@ -237,6 +246,7 @@ class NewtonRule(CappedRule):
             self.weights[1] = -self.weights[0]
         self.centres, self.gains = features.map_of(features.projection.rows)
         self.adopt(features)
+        self.sketch.merge(merging.of(lambda rule: rule.sketch))
 
     def precision(self, k: int, size: int) -> Any:
         covariance = self.covariances[k, :size, :size]
@@ -286,7 +296,7 @@ class NewtonLogistic(CappedLearner, LinearLearner):
     max_width: int = parameters.whole(256, 8, WIDEST)
 
     def _new_rule(self) -> Rule:
-        return NewtonRule(self.max_width)
+        return NewtonRule(self.max_width, Sketch(wanted=self.scale))
 
     def _scaled_coefficients(self) -> tuple[FloatMatrix, Floats]:
         rule = self._model.rule

@@ -2,6 +2,8 @@
 
 from typing import Self
 
+import numpy as np
+
 from ..compiled import FloatMatrix, Floats, array, compiled
 from ..features.example import SLOTS, Example
 from ..features.featurizer import Featurizer
@@ -9,6 +11,7 @@ from . import parameters
 from .calibration import Calibration
 from .linear import LinearLearner, LinearRule, convert_weights
 from .rule import CLASSES, Conversion, Merging, Rule, Verdict
+from .sketch import Sketch
 
 
 class PerceptronRule(LinearRule):
@@ -27,9 +30,10 @@ class PerceptronRule(LinearRule):
     mistakes: int
     latest: Verdict
     calibration: Calibration
+    sketch: Sketch
 
-    def __init__(self) -> None:
-        super().__init__(latest=Verdict(), calibration=Calibration())
+    def __init__(self, sketch: Sketch) -> None:
+        super().__init__(latest=Verdict(), calibration=Calibration(), sketch=sketch)
 
     @compiled
     def score(self, example: Example, verdict: Verdict) -> None:
@@ -48,6 +52,7 @@ class PerceptronRule(LinearRule):
 
     @compiled
     def update(self, features: Featurizer, verdict: Verdict, label: int, weight: float) -> None:
+        self.sketch.note(features, verdict.classes, label, weight)
         self.calibration.update(verdict, label, weight)
         self.step(features.example, label, weight)
 
@@ -99,7 +104,13 @@ class PerceptronRule(LinearRule):
         scale = self.lag_scale
         return self.weights - scale * self.lag, self.intercepts - scale * self.intercept_lag
 
+    def shift(self, features: Featurizer, weights: FloatMatrix, intercepts: Floats) -> None:
+        self.calibration.margin_total *= growth(self.coefficients()[0], weights)
+        self.weights += weights
+        self.intercepts += intercepts
+
     def convert(self, conversion: Conversion) -> None:
+        self.sketch.convert(conversion)
         convert_weights(self.weights, self.intercepts, conversion)
         convert_weights(self.lag, self.intercept_lag, conversion)
 
@@ -109,6 +120,7 @@ class PerceptronRule(LinearRule):
         self.intercepts[:] = merging.mean(lambda rule: rule.intercepts)
         self.mistakes = merging.total(lambda rule: rule.mistakes)
         merging.of(lambda rule: rule.calibration).average_into(self.calibration)
+        self.sketch.merge(merging.of(lambda rule: rule.sketch))
         if self.averaged:
             self._merge_averages(merging)
 
@@ -120,6 +132,11 @@ class PerceptronRule(LinearRule):
         intercepts = join(lambda rule: rule.averaged_weight * rule.coefficients()[1])
         self.lag[:] = self.weights - weights / self.averaged_weight
         self.intercept_lag[:] = self.intercepts - intercepts / self.averaged_weight
+
+
+def growth(weights: FloatMatrix, shift: FloatMatrix) -> float:
+    """How many times longer a shift makes the weights."""
+    return float(np.linalg.norm(weights + shift) / (np.linalg.norm(weights) or 1))
 
 
 class Perceptron(LinearLearner):
@@ -146,7 +163,8 @@ class Perceptron(LinearLearner):
     fit_intercept: bool = parameters.flag(True)
 
     def _new_rule(self) -> Rule:
-        return PerceptronRule()
+        # The last weights of one stream are too noisy to be worth catching up with.
+        return PerceptronRule(Sketch(wanted=self.scale and self.averaged))
 
     @property
     def mistakes(self) -> int:

@@ -30,6 +30,7 @@ from . import parameters
 from .class_weights import ClassWeighted
 from .linear import LinearLearner, LinearRule, convert_weights
 from .rule import CLASSES, Conversion, Merging, Verdict
+from .sketch import Sketch
 
 # Keeps the first steps of a feature in proportion to their gradients.
 _LEAST_STIFFNESS = 0.25
@@ -48,6 +49,7 @@ class GradientRule(LinearRule):
     forgetting: float
     fit_intercept: bool = True
 
+    sketch: Sketch
     binary: bool = True
     l1_so_far: float
     l2_so_far: float
@@ -163,7 +165,11 @@ class GradientRule(LinearRule):
         )
         self.intercepts[:] = intercepts
 
+    def shift(self, features: Featurizer, weights: FloatMatrix, intercepts: Floats) -> None:
+        self._assign(*map(np.add, self.coefficients(), (weights, intercepts)))
+
     def convert(self, conversion: Conversion) -> None:
+        self.sketch.convert(conversion)
         weights, intercepts = self.coefficients()
         convert_weights(weights, intercepts, conversion)
         if self.binary:
@@ -180,6 +186,7 @@ class GradientRule(LinearRule):
         intercepts, self.intercept_stiffness[:] = _pooled(
             merging.of(lambda r: (r.intercepts, r.intercept_stiffness))
         )
+        self.sketch.merge(merging.of(lambda rule: rule.sketch))
         self.l1_so_far = merging.total(lambda rule: rule.l1_so_far)
         self.l2_so_far = merging.total(lambda rule: rule.l2_so_far)
         self.mean_squared_norm = merging.mean(lambda rule: rule.mean_squared_norm)

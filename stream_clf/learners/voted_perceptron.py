@@ -9,8 +9,9 @@ from ..features.example import SLOTS
 from ..features.featurizer import Featurizer
 from . import parameters
 from .linear import LinearLearner, LinearRule, convert_weights
-from .perceptron import PerceptronRule
+from .perceptron import PerceptronRule, growth
 from .rule import CLASSES, Conversion, Merging, Rule, Verdict
+from .sketch import Sketch
 
 VOTERS = "voters"
 
@@ -31,8 +32,8 @@ class VotingRule(LinearRule):
     weights: FloatCube = array(VOTERS, CLASSES, SLOTS)
     intercepts: FloatMatrix = array(VOTERS, CLASSES)
 
-    def __init__(self, voters: int, fit_intercept: bool) -> None:
-        super().__init__(perceptron=PerceptronRule(), ballot=Verdict())
+    def __init__(self, voters: int, fit_intercept: bool, sketch: Sketch) -> None:
+        super().__init__(perceptron=PerceptronRule(sketch), ballot=Verdict())
         self.perceptron.averaged, self.perceptron.fit_intercept = True, fit_intercept
         self.resize(VOTERS, voters)
 
@@ -63,6 +64,7 @@ class VotingRule(LinearRule):
     @compiled
     def update(self, features: Featurizer, verdict: Verdict, label: int, weight: float) -> None:
         perceptron, most = self.perceptron, len(self.votes)
+        perceptron.sketch.note(features, verdict.classes, label, weight)
         perceptron.calibration.update(verdict, label, weight)
         if perceptron.is_mistaken(label) and perceptron.averaged_weight and most > 1:
             has_its_share = perceptron.averaged_weight * most >= self._total_votes()
@@ -127,6 +129,21 @@ class VotingRule(LinearRule):
         shares = votes / (votes.sum() or 1)
         return np.tensordot(shares, weights, 1), shares @ intercepts
 
+    @property
+    def sketch(self) -> Sketch:
+        return self.perceptron.sketch
+
+    def shift(self, features: Featurizer, weights: FloatMatrix, intercepts: Floats) -> None:
+        """The voters' differences grow with their mean, or they would all vote alike."""
+        means, retired = self.coefficients(), slice(self.retired)
+        factor = growth(means[0], weights)
+        self.weights[retired] = means[0] + weights + factor * (self.weights[retired] - means[0])
+        self.intercepts[retired] = (
+            means[1] + intercepts + factor * (self.intercepts[retired] - means[1])
+        )
+        self.perceptron.weights += weights
+        self.perceptron.intercepts += intercepts
+
     def convert(self, conversion: Conversion) -> None:
         self.perceptron.convert(conversion)
         convert_weights(self.weights, self.intercepts, conversion)
@@ -189,7 +206,7 @@ class VotedPerceptron(LinearLearner):
     fit_intercept: bool = parameters.flag(True)
 
     def _new_rule(self) -> Rule:
-        return VotingRule(self.voters, self.fit_intercept)
+        return VotingRule(self.voters, self.fit_intercept, Sketch(wanted=self.scale))
 
     @property
     def votes(self) -> list[float]:

@@ -1,10 +1,12 @@
 import copy
 
 import numpy as np
+import polars as pl
 import pytest
 from streams import accuracy, blobs, every_learner, learned, messy
 
 from stream_clf import LogisticRegression, Perceptron, UsageError, merge, saved
+from stream_clf.learners import from_spec
 
 
 def state(model):
@@ -56,6 +58,61 @@ def test_shared_history_counts_once(make):
     assert merged.describe()["classes"] == learned(make(), rows).describe()["classes"]
     assert accuracy(merged, blobs(1000, seed=1)) > 0.93
     assert state(merge([base, parts[0]], base=base)) == state(parts[0])
+
+
+def correlated(count, classes=20, width=12):
+    """Many classes that differ also where the features hardly vary, which is slow to learn."""
+    rng = np.random.default_rng(0)
+    labels = rng.integers(classes, size=count)
+    values = rng.normal(size=(classes, width))[labels] + rng.laplace(size=(count, width)) / 2
+    mixing = np.linalg.qr(rng.normal(size=(width, width)))[0] * np.geomspace(1, 0.1, width)
+    return values @ mixing.T + 5, labels
+
+
+def learned_rows(model, values, labels):
+    model = copy.deepcopy(model)
+    model.learn_many(values, labels)
+    return model
+
+
+@pytest.mark.parametrize("rounds", [1, 3])
+@pytest.mark.parametrize(
+    "spec", ["logistic", "hinge", "perceptron:averaged=true", "voted-perceptron", "newton"]
+)
+def test_young_linear_models_catch_up_with_one_stream(spec, rounds):
+    values, labels = correlated(26_000)
+    merged = from_spec(spec)
+    single = learned_rows(merged, values[:6000], labels[:6000])
+    for rows in np.split(np.arange(6000), rounds):
+        parts = [learned_rows(merged, values[rows[i::8]], labels[rows[i::8]]) for i in range(8)]
+        merged = merge(parts, merged)
+    errors = [np.mean(m.predict_many(values[6000:]) != labels[6000:]) for m in (merged, single)]
+    assert errors[0] < 1.1 * errors[1]
+    assert merged.counts["learned"] == 6000
+
+
+def test_the_merged_sketch_has_the_moments_of_all_parts_in_common_units():
+    values, labels = correlated(8000, classes=3, width=5)
+    values[4000:] = 2 * values[4000:] + 1
+    frame = pl.DataFrame(values, schema=list("abcde"))
+    halves = frame[:4000], frame[4000:].select(list("ecabd"))
+    parts = map(learned_rows, [LogisticRegression()] * 2, halves, np.split(labels, 2))
+    merged = merge(parts)
+    features = merged._model.features
+    slots = np.array([features.vocabulary.named_slots()[name] for name in "abcde"])
+    drawn, codes, _ = merged._model.rule.sketch.draw(slots, 60_000, 0)
+    centres, gains = features.map_of(features.rows[slots])
+    for code, label in enumerate(merged.classes):
+        real = (values[labels == label] - centres) * gains
+        np.testing.assert_allclose(drawn[codes == code].mean(0), real.mean(0), atol=0.05)
+        np.testing.assert_allclose(np.cov(drawn[codes == code].T), np.cov(real.T), atol=0.05)
+
+
+def test_catching_up_keeps_the_zeros_of_l1():
+    values, labels = correlated(4000, classes=3, width=3)
+    values = np.column_stack([values, np.random.default_rng(1).normal(size=4000)])
+    parts = [learned_rows(LogisticRegression(l1=0.05), values[i::4], labels[i::4]) for i in range(4)]
+    assert [weights["3"] for weights in merge(parts).weights.values()] == [0, 0, 0]
 
 
 def test_weights_are_brought_to_common_units():
