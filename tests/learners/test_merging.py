@@ -111,7 +111,9 @@ def test_the_merged_sketch_has_the_moments_of_all_parts_in_common_units():
 def test_catching_up_keeps_the_zeros_of_l1():
     values, labels = correlated(4000, classes=3, width=3)
     values = np.column_stack([values, np.random.default_rng(1).normal(size=4000)])
-    parts = [learned_rows(LogisticRegression(l1=0.05), values[i::4], labels[i::4]) for i in range(4)]
+    parts = [
+        learned_rows(LogisticRegression(l1=0.05), values[i::4], labels[i::4]) for i in range(4)
+    ]
     assert [weights["3"] for weights in merge(parts).weights.values()] == [0, 0, 0]
 
 
