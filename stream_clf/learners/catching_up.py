@@ -20,7 +20,7 @@ from .sketch import Sketch
 
 # Parts that have learned this many events have little to catch up on.
 _MATURE = 16_384
-_LEAST_LAG, _LONGEST_STREAM, _MOST_SHARDS, _TRIALS = 64, 32_768, 8, 4
+_LEAST_LAG, _LONGEST_STREAM, _MOST_SHARDS, _TRIALS = 64, 32_768, 8, 8
 # One stream's weights jitter, so they are averaged around the true number of events.
 _LOOKS = np.linspace(0.75, 1.5, 8)
 # Made-up events are scaled and weighted already, and only the voters' mean is needed.
@@ -61,7 +61,7 @@ def catch_up(
         for span in itertools.pairwise([shared, *stops]):
             single = _continued(single, events, *span)
             _add(lag, single, 1 / _TRIALS / len(stops))
-    weights = np.zeros_like(now)
+    weights, lag = np.zeros_like(now), merged._overshoot * lag
     weights[:, slots] = lag[:, :-1]
     # What `l1` has made 0 stays so.
     rule.shift(features, weights * (now != 0), lag[:, -1])

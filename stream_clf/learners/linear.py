@@ -1,7 +1,7 @@
 """What learners with one weight for each class and feature have in common."""
 
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -32,6 +32,9 @@ class LinearLearner(Learner):
 
     That holds for values that are present and not clipped. A missing number stands at its mean.
     """
+
+    _overshoot: ClassVar[float] = 1.0
+    """How many times its lag behind one stream is added to a merge."""
 
     @property
     def weights(self) -> dict[Hashable, dict[str, float]]:

@@ -13,6 +13,9 @@ from .linear import LinearLearner, LinearRule, convert_weights
 from .rule import CLASSES, Conversion, Merging, Rule, Verdict
 from .sketch import Sketch
 
+# An average over time is held back by its early weights, so it gains from going further.
+OVERSHOOT = 1.4
+
 
 class PerceptronRule(LinearRule):
     """The average of the weights over time is `weights - lag_scale * lag`, so it costs no pass."""
@@ -135,8 +138,8 @@ class PerceptronRule(LinearRule):
 
 
 def growth(weights: FloatMatrix, shift: FloatMatrix) -> float:
-    """How many times longer a shift makes the weights."""
-    return float(np.linalg.norm(weights + shift) / (np.linalg.norm(weights) or 1))
+    """About how much a shift widens the margins, which grow more slowly than the weights."""
+    return float(np.sqrt(np.linalg.norm(weights + shift) / (np.linalg.norm(weights) or 1)))
 
 
 class Perceptron(LinearLearner):
@@ -157,6 +160,7 @@ class Perceptron(LinearLearner):
     """
 
     name = "perceptron"
+    _overshoot = OVERSHOOT
 
     averaged: bool = parameters.flag(False)
     forgetting: float = parameters.forgetting_rate()

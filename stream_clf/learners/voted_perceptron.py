@@ -9,7 +9,7 @@ from ..features.example import SLOTS
 from ..features.featurizer import Featurizer
 from . import parameters
 from .linear import LinearLearner, LinearRule, convert_weights
-from .perceptron import PerceptronRule, growth
+from .perceptron import OVERSHOOT, PerceptronRule, growth
 from .rule import CLASSES, Conversion, Merging, Rule, Verdict
 from .sketch import Sketch
 
@@ -199,6 +199,7 @@ class VotedPerceptron(LinearLearner):
     """
 
     name = "voted-perceptron"
+    _overshoot = OVERSHOOT
 
     max_features: int = parameters.whole(2**16, 64, 2**28)
     voters: int = parameters.whole(16, 1, 100_000)
