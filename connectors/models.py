@@ -3,11 +3,10 @@
 import dataclasses
 import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
-from stream_clf import learners, saved
-from stream_clf.errors import InputError, UsageError
+from stream_clf import learners
+from stream_clf.errors import UsageError
 from stream_clf.features.labels import canonical
 from stream_clf.features.roles import Roles
 from stream_clf.learners.base import Learner
@@ -56,14 +55,6 @@ def _described(model: Any) -> str:
         return f"{model.name}:" + ",".join(f"{k}={v}" for k, v in settings if k not in _ROLES)
     text = model if isinstance(model, str) else re.sub(r" at 0x\w+", "", repr(model))
     return " ".join(text.split())
-
-
-def read_saved(path: Path) -> Tree:
-    """What `--save` or a model's `save` wrote."""
-    tree = saved.read(path)
-    if not isinstance(tree, dict) or not tree.get("models"):
-        raise InputError(f"{path} holds no model; name a file that --save wrote")
-    return tree
 
 
 def class_spellings(given: Iterable[Any], state: Tree) -> dict[Hashable, Hashable]:

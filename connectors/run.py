@@ -11,12 +11,13 @@ from stream_clf.engine import Engine, LateLabels, Outcome, Settings
 from stream_clf.errors import InputError, UsageError
 from stream_clf.evaluation.notes import on_disorder
 from stream_clf.features.labels import canonical
+from stream_clf.loading import read_saved
 from stream_clf.saved import Tree
 
 from .declared import first_difference
 from .fields import Fields, listed
 from .files.output_file import writing
-from .models import class_spellings, descriptions, fields_for, new_models, read_saved, remembered
+from .models import class_spellings, descriptions, fields_for, new_models, remembered
 from .options import RunOptions
 from .outputs import Outputs, Sink
 from .result import Result

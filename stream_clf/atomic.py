@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+_BUFFER_SIZE = 2**16
+
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
@@ -13,7 +15,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     path = path.resolve()
     unfinished = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
     try:
-        with unfinished.open("xb") as file:
+        with unfinished.open("xb", _BUFFER_SIZE) as file:
             with contextlib.suppress(FileNotFoundError):
                 unfinished.chmod(path.stat().st_mode)
             yield file

@@ -8,6 +8,15 @@ from .errors import InputError, UsageError
 from .evaluation.river_model import restore_model, unwrapped
 
 
+def read_saved(path: str | os.PathLike[str]) -> saved.Tree:
+    """What `--save` or a model's `save` wrote."""
+    tree = saved.read(path)
+    models = tree.get("models") if isinstance(tree, dict) else None
+    if not isinstance(models, dict) or not models:
+        raise InputError(f"{path} holds no model; name a file that `save` or --save wrote")
+    return tree
+
+
 def load(
     path: str | os.PathLike[str], name: str | None = None, *, allow_pickle: bool = False
 ) -> Any:
@@ -16,10 +25,7 @@ def load(
     Loading runs no code, except that a third-party river model is a pickle and needs
     `allow_pickle`.
     """
-    tree = saved.read(path)
-    models = tree.get("models") if isinstance(tree, dict) else None
-    if not isinstance(models, dict) or not models:
-        raise InputError(f"{path} holds no model")
+    models = read_saved(path)["models"]
     if name is None and len(models) == 1:
         (name,) = models
     if name not in models:

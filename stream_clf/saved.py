@@ -1,10 +1,10 @@
 """The saved-state file: plain data and arrays, versioned and checksummed. See docs/format.md."""
 
+import functools
 import json
 import math
 import os
 import struct
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -23,6 +23,13 @@ _MAGIC = b"stream-clf state"
 _PREAMBLE = struct.Struct("<16sQQ")  # magic, version, size of the header
 _CHECKSUM_SIZE = 16
 _DTYPES = frozenset(np.dtype(code).newbyteorder("<").str for code in "?bBhHiIqQfd")
+_KINDS = ("$array", "$bytes", "$dict", "$tuple")
+_PLAIN = frozenset({type(None), bool, int, float, str})
+_header_of = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+class Pieces(list[Any]):
+    """Contiguous arrays and bytes, saved without a copy as the one array of all their bytes."""
 
 
 def write(path: str | os.PathLike[str], tree: Tree) -> None:
@@ -33,9 +40,14 @@ def write(path: str | os.PathLike[str], tree: Tree) -> None:
 
 def read(path: str | os.PathLike[str]) -> Tree:
     """Read what `write` wrote. Its arrays are read-only."""
-    with Path(path).open("rb") as file:
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
         start = file.read(len(_MAGIC))
-        return loads(start + file.read() if start == _MAGIC else start, str(path))
+        if start != _MAGIC:
+            return loads(start, str(path))
+        if not file.seekable():
+            return loads(start + file.readall(), str(path))
+        file.seek(0)
+        return loads(file.readall(), str(path))
 
 
 def dumps(tree: Tree) -> bytes:
@@ -52,57 +64,66 @@ def loads(data: bytes, name: str = "the saved state") -> Tree:
     if version > VERSION:
         raise InputError(f"{name} has format version {version}; upgrade stream-clf to read it")
     arrays_start = _PREAMBLE.size + header_size
+    decoder = json.JSONDecoder(object_hook=functools.partial(_decoded, body[arrays_start:]))
     try:
-        return _decoded(json.loads(bytes(body[_PREAMBLE.size : arrays_start])), body[arrays_start:])
+        return decoder.raw_decode(data[_PREAMBLE.size : arrays_start].decode())[0]
     except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
         raise InputError(f"{name} was not written by stream-clf: {error}") from error
 
 
-def _chunks(tree: Tree) -> Iterator[bytes | memoryview]:
-    blobs: list[bytes | memoryview] = []
-    header = json.dumps(_encoded(tree, blobs, [0]), separators=(",", ":")).encode()
+def _chunks(tree: Tree) -> list[Any]:
+    blobs: list[Any] = []
+    header = _header_of(_encoded(tree, blobs, [0])).encode()
     header += b" " * (-len(header) % 8)
+    chunks = [_PREAMBLE.pack(_MAGIC, VERSION, len(header)), header, *blobs]
     checksum = xxhash.xxh3_128()
-    for chunk in (_PREAMBLE.pack(_MAGIC, VERSION, len(header)), header, *blobs):
+    for chunk in chunks:
         checksum.update(chunk)
-        yield chunk
-    yield checksum.digest()
+    return [*chunks, checksum.digest()]
 
 
-def _encoded(node: Tree, blobs: list[bytes | memoryview], offset: list[int]) -> Any:
-    """JSON in which every object has one key, which names the kind of node."""
-    if isinstance(node, np.generic):
-        node = node.item()
-    if node is None or isinstance(node, bool | int | float | str):
+def _encoded(node: Tree, blobs: list[Any], offset: list[int]) -> Any:
+    """JSON in which what JSON lacks is an object of one key, which names its kind."""
+    if type(node) in _PLAIN:
         return node
+    if isinstance(node, dict):
+        if all(type(key) is str and key not in _KINDS for key in node):
+            return {key: _encoded(value, blobs, offset) for key, value in node.items()}
+        return {"$dict": _encoded([list(pair) for pair in node.items()], blobs, offset)}
+    if isinstance(node, Pieces):
+        size = sum([len(piece) if type(piece) is bytes else piece.nbytes for piece in node])
+        return {"$array": ["|u1", [size], _appended(node, size, blobs, offset)]}
     if isinstance(node, list):
         return [_encoded(item, blobs, offset) for item in node]
     if isinstance(node, tuple):
-        return {"tuple": _encoded(list(node), blobs, offset)}
-    if isinstance(node, dict):
-        return {"dict": _encoded([list(pair) for pair in node.items()], blobs, offset)}
+        return {"$tuple": _encoded(list(node), blobs, offset)}
     if isinstance(node, bytes):
-        return {"bytes": _encoded(np.frombuffer(node, np.uint8), blobs, offset)}
-    if not isinstance(node, np.ndarray) or node.dtype.str not in _DTYPES:
-        raise InputError(f"cannot save {node!r}: use strings, numbers or tuples of them")
-    start, padding = offset[0], -node.nbytes % 8
-    blobs += np.ascontiguousarray(node).reshape(-1).view(np.uint8).data, bytes(padding)
-    offset[0] += node.nbytes + padding
-    return {"array": [node.dtype.str, node.shape, start]}
+        return {"$bytes": _encoded(Pieces([bytes(node)]), blobs, offset)}
+    if isinstance(node, np.ndarray) and node.dtype.str in _DTYPES:
+        start = _appended([np.ascontiguousarray(node)], node.nbytes, blobs, offset)
+        return {"$array": [node.dtype.str, node.shape, start]}
+    if isinstance(node, np.generic) and not isinstance(plain := node.item(), np.generic):
+        return _encoded(plain, blobs, offset)
+    if isinstance(node, int | float | str):
+        return node
+    raise InputError(f"cannot save {node!r}: use strings, numbers or tuples of them")
 
 
-def _decoded(node: Any, blobs: memoryview) -> Tree:
-    match node:
-        case list():
-            return [_decoded(item, blobs) for item in node]
-        case {"tuple": items}:
-            return tuple(_decoded(items, blobs))
-        case {"dict": pairs}:
-            return dict(_decoded(pairs, blobs))
-        case {"bytes": values}:
-            return bytes(memoryview(_decoded(values, blobs)))
-        case {"array": [dtype, shape, start]} if dtype in _DTYPES and min(shape, default=0) >= 0:
-            return np.frombuffer(blobs, dtype, math.prod(shape), start).reshape(shape)
-        case dict():
-            raise ValueError("unknown kind of node")
-    return node
+def _appended(pieces: list[Any], size: int, blobs: list[Any], offset: list[int]) -> int:
+    start, padding = offset[0], -size % 8
+    blobs += *pieces, bytes(padding)
+    offset[0] += size + padding
+    return start
+
+
+def _decoded(blobs: memoryview, node: dict[str, Any]) -> Tree:
+    if "$array" in node:
+        dtype, shape, start = node["$array"]
+        if dtype not in _DTYPES or min([start, *shape]) < 0:
+            raise ValueError("unknown kind of array")
+        return np.frombuffer(blobs, dtype, math.prod(shape), start).reshape(shape)
+    if "$tuple" in node:
+        return tuple(node["$tuple"])
+    if "$bytes" in node:
+        return bytes(memoryview(node["$bytes"]))
+    return dict(node["$dict"]) if "$dict" in node else node

@@ -35,8 +35,7 @@ def run(arguments: dict[str, Any]) -> int:
 
 def _contents(path: Path, top: int) -> dict[str, Any]:
     from stream_clf.evaluation.river_model import restore_model
-
-    from ..models import read_saved
+    from stream_clf.loading import read_saved
 
     def described(snapshot: Any) -> dict[str, Any]:
         try:

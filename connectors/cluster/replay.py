@@ -4,8 +4,8 @@ import contextlib
 from typing import Any
 
 from stream_clf.errors import UsageError
+from stream_clf.loading import read_saved
 
-from ..models import read_saved
 from ..options import ReplayOptions
 from ..replay import Progress
 from ..result import Result

@@ -8,9 +8,8 @@ from stream_clf import merge
 from stream_clf.engine import Engine
 from stream_clf.errors import UsageError
 from stream_clf.evaluation.river_model import PER_LABEL, PICKLED, restore_model
+from stream_clf.loading import read_saved
 from stream_clf.saved import Tree
-
-from ..models import read_saved
 
 
 def merged_files(

@@ -5,15 +5,16 @@ from typing import Any
 
 import llvmlite.binding as llvm
 import numba
+import numpy as np
 from numba.core import types
 from numba.extending import intrinsic, register_jitable
 
-from . import bytewise_lowering, lanes_lowering, state_lowering
+from . import bytewise_lowering, foreign, foreign_lowering, lanes_lowering, state_lowering
 from .kernel import COMPILED
 from .pipeline import KERNEL_OPTIONS, OPTIONS
 from .state import ArrayKind
 
-__all__ = ["bytewise_lowering", "lanes_lowering", "object_code"]
+__all__ = ["bytewise_lowering", "foreign_lowering", "lanes_lowering", "object_code"]
 
 _C_LIBRARY = frozenset(
     {"ceil", "erf", "erfc", "exp", "exp2", "expm1", "floor", "fmod", "hypot", "ldexp", "log"}
@@ -29,12 +30,7 @@ def object_code(
     for helper in set(COMPILED) - _registered:
         register_jitable(**OPTIONS)(helper)
         _registered.add(helper)
-    unpack = _unpacker(kinds)
-
-    def entry(words: Any) -> Any:
-        return _int_or_zero(function(*unpack(words)))
-
-    native = numba.cfunc(types.int64(types.voidptr), **KERNEL_OPTIONS)(entry)
+    native = (_builtin_entry if foreign.Objects in kinds else _entry)(function, kinds)
     module = llvm.parse_assembly(native.inspect_llvm())
     for value in (*module.functions, *module.global_variables):
         if value.name == native.native_name:
@@ -48,6 +44,25 @@ def object_code(
     passes.getModulePassManager().run(module, passes)
     _require_self_contained(module, function)
     return bytes(machine.emit_object(module))
+
+
+def _entry(function: Callable[..., Any], kinds: tuple[Any, ...]) -> Any:
+    unpack = _unpacker(kinds)
+
+    def entry(words: Any) -> Any:
+        return _int_or_zero(function(*unpack(words)))
+
+    return numba.cfunc(types.int64(types.voidptr), **KERNEL_OPTIONS)(entry)
+
+
+def _builtin_entry(function: Callable[..., Any], kinds: tuple[Any, ...]) -> Any:
+    unpack = _unpacker(kinds[:-1])
+
+    def entry(packed: int, objects: int, count: int) -> Any:
+        fixed = unpack(foreign_lowering.as_pointer(foreign.PyBytes_AsString(packed)))
+        return function(*fixed, foreign.array_at(objects, count, np.int64(0)))
+
+    return numba.cfunc(types.int64(*[types.int64] * 3), **KERNEL_OPTIONS)(entry)
 
 
 def _unpacker(kinds: tuple[Any, ...]) -> Any:
@@ -77,7 +92,8 @@ _int_or_zero = intrinsic(_type_int_or_zero)
 
 def _require_self_contained(module: Any, function: Callable[..., Any]) -> None:
     outside = {f.name for f in (*module.functions, *module.global_variables) if f.is_declaration}
-    if missing := sorted(n for n in outside - _C_LIBRARY if not n.startswith("llvm.")):
+    known = _C_LIBRARY | foreign.C_API.keys()
+    if missing := sorted(n for n in outside - known if not n.startswith("llvm.")):
         raise TypeError(
             f"{function.__qualname__} needs numba's runtime ({', '.join(missing)}): "
             "compiled code may not allocate, raise or assign one slice to another"

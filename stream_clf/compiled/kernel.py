@@ -8,17 +8,21 @@ from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
 
-from . import machine_code
-from .state import ArrayKind, State, address_of
+from . import foreign, machine_code
+from .state import ArrayKind, Ints, State, address_of
 
 P = ParamSpec("P")
 F = TypeVar("F", bound=Callable[..., Any])
 
 COMPILED: list[Callable[..., Any]] = []
 
-_RELEASES_GIL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)
-_HOLDS_GIL = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)
-_DTYPE_NAMES = {np.dtype(code): np.dtype(code).name for code in "?bBhHiIlLqQfd"}
+_RELEASES_GIL = functools.cache(ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p))
+_HOLDS_GIL = functools.cache(ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_char_p))
+_ARRAY_KINDS = {
+    (dtype, ndim): ArrayKind(dtype.name, ndim)
+    for dtype in map(np.dtype, "?bBhHiIlLqQfd")
+    for ndim in range(5)
+}
 
 
 def compiled(function: F) -> F:
@@ -40,23 +44,37 @@ class Kernel(Generic[P]):
         functools.update_wrapper(self, function)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> int:
-        return self.bind(*args, **kwargs)()
+        kinds, words = _packed(args, kwargs)
+        result: int = _RELEASES_GIL(self._address(kinds))(words)
+        return result
 
     def bind(self, *args: P.args, **kwargs: P.kwargs) -> Callable[[], int]:
         """Fix the arguments once, for calls of the least cost. The caller keeps them alive."""
-        return self._bound(_RELEASES_GIL, args, kwargs)
+        kinds, words = _packed(args, kwargs)
+        return functools.partial(_RELEASES_GIL(self._address(kinds)), words)
 
     def bind_brief(self, *args: P.args, **kwargs: P.kwargs) -> Callable[[], int]:
         """Like `bind`, for calls so brief that handing over the GIL would only slow them."""
-        return self._bound(_HOLDS_GIL, args, kwargs)
+        kinds, words = _packed(args, kwargs)
+        return functools.partial(_HOLDS_GIL(self._address(kinds)), words)
 
-    def _bound(self, prototype: Any, args: Sequence[Any], kwargs: Any) -> Callable[[], int]:
-        if kwargs:
-            raise TypeError("kernels take their arguments by position")
-        kinds, words = _packed(args)
+    def bind_for_kernels(self, *args: P.args, **kwargs: P.kwargs) -> Ints:
+        """Like `bind`, but for `foreign.call_bound`: so one kernel calls any of many others."""
+        kinds, words = _packed(args, kwargs)
+        return np.frombuffer(struct.pack("q", self._address(kinds)) + words, np.int64)
+
+    def as_builtin(self, *args: Any) -> Callable[..., Any]:
+        """Fix all arguments but the last, which gets the objects that Python calls the result with.
+
+        The kernel then holds the GIL, and returns a new reference, or 0 with an exception set.
+        """
+        kinds, words = _packed(args, {})
+        return foreign.builtin(self._address((*kinds, foreign.Objects)), words, args)
+
+    def _address(self, kinds: tuple[Any, ...]) -> int:
         if kinds not in self._addresses:
             self._addresses[kinds] = machine_code.address_of(self.function, kinds, self._is_large)
-        return functools.partial(prototype(self._addresses[kinds]), words)
+        return self._addresses[kinds]
 
 
 def kernel(function: Callable[P, int | None]) -> Kernel[P]:
@@ -69,7 +87,9 @@ def large_kernel(function: Callable[P, int | None]) -> Kernel[P]:
     return Kernel(function, is_large=True)
 
 
-def _packed(arguments: Sequence[Any]) -> tuple[tuple[Any, ...], bytes]:
+def _packed(arguments: Sequence[Any], keywords: Any) -> tuple[tuple[Any, ...], bytes]:
+    if keywords:
+        raise TypeError("kernels take their arguments by position")
     kinds: list[Any] = []
     words: list[Any] = []
     codes = ""
@@ -81,7 +101,7 @@ def _packed(arguments: Sequence[Any]) -> tuple[tuple[Any, ...], bytes]:
         elif isinstance(argument, np.ndarray):
             if not argument.flags.c_contiguous:
                 raise TypeError("kernels take C-contiguous arrays")
-            kinds.append(ArrayKind(_DTYPE_NAMES[argument.dtype], argument.ndim))
+            kinds.append(_ARRAY_KINDS[argument.dtype, argument.ndim])
             words += address_of(argument), *argument.shape
             codes += "q" * (1 + argument.ndim)
         else:

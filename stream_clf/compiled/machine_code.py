@@ -22,6 +22,7 @@ import platformdirs
 import xxhash
 
 from ..atomic import replacing
+from .foreign import C_API
 from .state import Signature
 
 logger = logging.getLogger("stream_clf.compiling")
@@ -149,4 +150,6 @@ def target_machine() -> Any:
 
 @functools.cache
 def _engine() -> Any:
+    for name, declared in C_API.items():
+        llvm.add_symbol(name, declared.address)
     return llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())

@@ -11,6 +11,9 @@ from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypeAlias, get_ar
 import numpy as np
 from numpy.typing import NDArray
 
+CACHE_LINE = 64
+"""Arrays start on one: lanes that straddle two load and store at half the speed."""
+
 
 class ArrayKind(NamedTuple):
     dtype: str
@@ -32,11 +35,15 @@ class Shape(NamedTuple):
     axes: tuple[Axis | int, ...]
     fill: float
     saved: bool
+    used: str = ""
 
 
-def array(*axes: Axis | int, fill: float = 0) -> Any:
-    """Declare an array field by its dimensions. A named axis is empty until `resize`."""
-    return Shape(axes, fill, saved=True)
+def array(*axes: Axis | int, fill: float = 0, used: str = "") -> Any:
+    """Declare an array field by its dimensions. A named axis is empty until `resize`.
+
+    If the field `used` says how long the part in use is, an image keeps only that.
+    """
+    return Shape(axes, fill, True, used)
 
 
 def scratch(*axes: Axis | int, fill: float = 0) -> Any:
@@ -78,6 +85,8 @@ class State:
 
     fields: ClassVar[dict[str, Field]] = {}
     word_count: ClassVar[int] = 0
+    own_axes: ClassVar[tuple[Axis, ...]] = ()
+    """Axes that this state and its parts do not share with the rest of an image."""
     _defaults: ClassVar[dict[str, Any]] = {}
     _part_names: ClassVar[list[str]] = []
     _blank: ClassVar[tuple[bytes, dict[str, Any], list[str]]]
@@ -134,10 +143,16 @@ class State:
         return bytes(blank.int_words), blank._held, [n for n, a in blank._held.items() if a.size]
 
     def _allocate(self, content: bytes, held: dict[str, Any]) -> None:
-        words = bytearray(content)
-        self.address = ctypes.addressof(ctypes.c_char.from_buffer(words))
-        self.int_words, self.float_words = memoryview(words).cast("q"), memoryview(words).cast("d")
-        self._held = held.copy()
+        words = memoryview(bytearray(content))
+        address = ctypes.addressof(ctypes.c_char.from_buffer(words))
+        self._occupy(address, words.cast("q"), words.cast("d"), held.copy())
+
+    def _occupy(
+        self, address: int, ints: Any, floats: Any, held: dict[str, Any], block: Any = None
+    ) -> None:
+        """The arrays that are not `held` lie in `block`, and are viewed when Python first asks."""
+        self.address, self.int_words, self.float_words = address, ints, floats
+        self._held, self._block = held, block
         self._signed: tuple[int, Any] = (-1, None)
 
     def signature(self) -> Signature:
@@ -178,7 +193,7 @@ class State:
     def resize(self, axis: Axis, size: int) -> None:
         """Give `axis` a new size in every array that has it, keeping what fits."""
         for owner, name, field in self.arrays_along(axis):
-            old = owner._held[name]
+            old = getattr(owner, name)
             sizes = [size if a == axis else old.shape[i] for i, a in enumerate(field.shape.axes)]
             new = _filled(sizes, field)
             shared = tuple(slice(min(pair)) for pair in zip(old.shape, sizes, strict=True))
@@ -192,7 +207,7 @@ class State:
         """
         gaps = np.flatnonzero(sources < 0)
         for owner, name, field in self.arrays_along(axis):
-            values = owner._held[name]
+            values = getattr(owner, name)
             for dimension in (i for i, a in enumerate(field.shape.axes) if a == axis):
                 old, sizes = values, list(values.shape)
                 sizes[dimension] = max(len(sources), size)
@@ -240,7 +255,7 @@ class State:
             if field.kind is State:
                 self._held[name]._fit_scratch(sizes)
             elif not field.shape.saved and field.shape.axes:
-                now = zip(field.shape.axes, self._held[name].shape, strict=True)
+                now = zip(field.shape.axes, getattr(self, name).shape, strict=True)
                 setattr(self, name, _filled([sizes.get(axis, size) for axis, size in now], field))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -255,6 +270,7 @@ class State:
 
 def _accessor(name: str, field: Field) -> property:
     word, kind = field.word, field.kind
+    dtype = np.dtype(getattr(kind, "dtype", None))
     pack_array = struct.Struct("q" * (1 + getattr(kind, "ndim", 0))).pack_into
 
     def set_float(state: State, value: float) -> None:
@@ -270,16 +286,25 @@ def _accessor(name: str, field: Field) -> property:
         state.int_words[word] = value.address
 
     def set_array(state: State, value: NDArray[Any]) -> None:
-        value = state._held[name] = np.ascontiguousarray(value, kind.dtype)
+        value = state._held[name] = np.ascontiguousarray(value, dtype)
         if value.ndim != kind.ndim:
             raise TypeError(f"{name} takes {kind.ndim} dimensions, not {value.ndim}")
         pack_array(state.int_words, 8 * word, address_of(value), *value.shape)
+
+    def get_array(state: State) -> Any:
+        if name not in state._held:
+            address, *shape = state.int_words[word : word + 1 + kind.ndim]
+            offset = address - address_of(state._block)
+            state._held.setdefault(name, np.ndarray(shape, dtype, state._block, offset))
+        return state._held[name]
 
     if kind is float:
         return property(lambda state: state.float_words[word], set_float)
     if kind in (int, bool):
         return property(lambda state: kind(state.int_words[word]), set_int)
-    return property(lambda state: state._held[name], set_state if kind is State else set_array)
+    if kind is State:
+        return property(lambda state: state._held[name], set_state)
+    return property(get_array, set_array)
 
 
 def address_of(values: NDArray[Any]) -> int:
@@ -293,9 +318,8 @@ _WORD_AT = ctypes.c_int64.from_address
 def _filled(sizes: Sequence[int], field: Field) -> NDArray[Any]:
     size = math.prod(sizes)
     if size >= 8 and field.kind.dtype.startswith("float"):
-        # Lanes that straddle two cache lines load and store at half the speed.
         padded = np.zeros(size + 16, field.kind.dtype)
-        values = np.ndarray(sizes, padded.dtype, padded, -address_of(padded) % 64)
+        values = np.ndarray(sizes, padded.dtype, padded, -address_of(padded) % CACHE_LINE)
     else:
         values = np.zeros(sizes, field.kind.dtype)
     if field.shape.fill:

@@ -8,6 +8,10 @@ import numpy as np
 from ..compiled import Bytes, Ints, State, compiled, kernel
 from ..compiled.bytewise import put_word, word_at
 
+LONGEST_DECIMAL = len(str(-(2**63)))
+
+_MINUS, _ZERO = np.frombuffer(b"-0", np.uint8)
+
 
 class Texts(State):
     """String `i` is the UTF-8 in `data[offsets[i]:offsets[i + 1]]`."""
@@ -92,6 +96,19 @@ def append_bytes(source: Bytes, start: int, end: int, target: Bytes, at: int) ->
         put_word(target, at + 8, word_at(source, start + 8))
         return at + size
     return copy_bytes(source, start, end, target, at)
+
+
+@compiled
+def write_decimal(number: int, target: Bytes, at: int) -> int:
+    """Put a whole number's text at `target[at:]`, and return where it ends."""
+    target[at] = _MINUS
+    rest, ten = np.uint64(abs(number)), np.uint64(10)
+    end, higher = at + (number < 0) + 1, rest // ten
+    while higher:
+        end, higher = end + 1, higher // ten
+    for place in range(end - 1, at + (number < 0) - 1, -1):
+        target[place], rest = _ZERO + rest % ten, rest // ten
+    return end
 
 
 @kernel

@@ -17,7 +17,7 @@ class Vocabulary(State):
     keys: Ints = array(SLOTS)  # 0 for a slot that stands for no feature
     uses: Floats = array(SLOTS)
     name_ends: Ints = array(SLOTS)
-    names: Bytes = array("name bytes")
+    names: Bytes = array("name bytes", used="names_size")
     names_size: int
     # Open addressing over rows of (key, slot), at most half full.
     table: IntMatrix = scratch(0, 2)

@@ -15,6 +15,7 @@ from ..features.gathering import Feed
 from ..features.mappings import events_of
 from .keeper import Keeper
 from .model import NEEDS_ROOM, Plan, Witness, follow
+from .one_event import AGAIN, OpenDoor
 from .reasons import Explainer
 
 Event = Mapping[Any, Any]
@@ -43,33 +44,33 @@ class Learner(Keeper):
 
     def learn_one(self, x: Event, y: Any, w: float = 1.0) -> None:
         """Learn one event. With no label (None or NaN) or a weight of 0, nothing changes."""
-        if not 0 < w < math.inf:
-            _check_weights(np.array([w], float))
-            return
         # Here and below, `with` would cost twice as much as taking the lock by hand.
         self._lock.acquire()
         try:
             try:
-                label = self._class_index.get(y)
-            except TypeError:
-                raise InputError(f"{y!r:.80} is no label; {frames.SEVERAL_LABELS}") from None
-            if label is None:
-                self._learn_new_class(x, y, w)
-                return
-            door = self._doors.load(x)
-            door.label[0] = label
-            door.weight[0] = w
-            if door.learn() == NEEDS_ROOM:
-                door.retry(door.learn)
+                answer = self._door.learn(x, y, w)
+            except TypeError:  # from hashing the label
+                answer = AGAIN
+            if answer is AGAIN:
+                self._learn_with_help(x, y, float(w))
         finally:
             self._lock.release()
 
-    def _learn_new_class(self, x: Event, y: Any, w: float) -> None:
-        if is_label(y):
-            self._doors.load(x)  # a refused event must change nothing
+    def _learn_with_help(self, x: Event, y: Any, w: float) -> None:
+        if not 0 < w < math.inf:
+            _check_weights(np.array([w], float))
+            return
+        try:
+            is_known = y in self._class_index
+        except TypeError:
+            raise InputError(f"{y!r:.80} is no label; {frames.SEVERAL_LABELS}") from None
+        if is_known:
+            self._insist("learn", x, y, w)
+        elif is_label(y):
+            self.predict_one(x)  # a refused event must change nothing
             try:
                 self._add_classes([y])
-                self.learn_one(x, y, w)
+                self._insist("learn", x, y, w)
             except BaseException:
                 self._drop_unlearned_classes()
                 raise
@@ -78,26 +79,27 @@ class Learner(Keeper):
         """The likeliest class; of equals, the one seen first. None before any class is known."""
         self._lock.acquire()
         try:
-            door = self._doors.load(x)
-            best = door.predict()
-            if best == NEEDS_ROOM:
-                best = door.retry(door.predict)
-            return self._classes[best] if best >= 0 else None
+            answer = self._door.predict(x)
+            return self._insist("predict", x) if answer is AGAIN else answer
         finally:
             self._lock.release()
 
     def predict_proba_one(self, x: Event) -> dict[Any, float]:  # type: ignore[override]
         self._lock.acquire()
         try:
-            door = self._doors.load(x)
-            if door.predict() == NEEDS_ROOM:
-                door.retry(door.predict)
-            classes, values = self._classes, door.probabilities
-            if len(classes) == 2:
-                return {classes[0]: values[0], classes[1]: values[1]}
-            return dict(zip(classes + self._unseen_boolean(), values.tolist(), strict=False))
+            answer: dict[Any, float] = self._door.predict_proba(x)
+            return self._insist("predict_proba", x) if answer is AGAIN else answer
         finally:
             self._lock.release()
+
+    def _insist(self, way: str, *given: Any) -> Any:
+        while (answer := self._door.insist(way, *given)) is AGAIN:
+            if self._door.is_outdated():
+                unseen = self._unseen_boolean()
+                self._door = OpenDoor(self._model, self.roles, self._class_index, unseen)
+            if (answer := getattr(self._door, way)(*given)) is not AGAIN:
+                break
+        return answer
 
     def _unseen_boolean(self) -> list[Hashable]:
         # river's wrappers look up both True and False.

@@ -1,6 +1,6 @@
 """What learners whose cost is quadratic in the number of features have in common."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator
 from typing import Any, ClassVar
 
 import numpy as np
@@ -28,6 +28,7 @@ class CappedRule(Rule):
     so rules with different caps can share a model.
     """
 
+    own_axes = (READ,)
     spare: ClassVar[int] = 0
     """How many places `READ` has beyond the coordinates."""
 
@@ -81,13 +82,6 @@ class CappedRule(Rule):
         # By now the caller has replaced those arrays. A merge shrinks nothing before `convert`.
         if self.room() > room:
             self.resize(READ, self.room())
-
-    def _copy_in(self, snapshot: Mapping[str, Any], sizes: dict[Axis | int, int]) -> None:
-        super()._copy_in(snapshot, sizes)
-        sizes.pop(READ, None)
-
-    def _fit_scratch(self, sizes: dict[Axis | int, int]) -> None:
-        super()._fit_scratch(sizes | {READ: self.room()})
 
 
 class CappedLearner(Learner):

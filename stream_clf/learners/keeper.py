@@ -2,11 +2,11 @@
 
 import copy
 import dataclasses
+import functools
 import os
 import threading
-import weakref
 from collections.abc import Hashable
-from typing import Any, ClassVar, Self, dataclass_transform
+from typing import Any, ClassVar, Self, cast, dataclass_transform
 
 import numpy as np
 from river import base
@@ -14,13 +14,14 @@ from river import base
 from .. import saved
 from ..batch import NONE, Labels
 from ..compiled import Ints
+from ..compiled.image import Mould
 from ..errors import InputError, UsageError
 from ..features.featurizer import Featurizer
 from ..features.roles import Roles, field_names
 from ..limits import MAX_CLASSES
 from . import parameters
 from .model import OPENING_LESSONS, Model
-from .one_event import Doors
+from .one_event import SHUT
 from .rule import Rule
 
 
@@ -28,8 +29,11 @@ from .rule import Rule
 class _Parametrised(base.Classifier):
     """Annotated class attributes become keyword parameters, which river clones and shows."""
 
+    _allowed: ClassVar[dict[str, parameters.Allowed]]
+
     def __init_subclass__(cls) -> None:
-        dataclasses.dataclass(cls, kw_only=True, eq=False, repr=False)
+        declared: Any = dataclasses.dataclass(cls, kw_only=True, eq=False, repr=False)
+        cls._allowed = {f.name: f.metadata["allowed"] for f in dataclasses.fields(declared)}
 
 
 class Keeper(_Parametrised):
@@ -42,6 +46,8 @@ class Keeper(_Parametrised):
     categorical: Any = parameters.fields()
     text: Any = parameters.fields()
     drop: Any = parameters.fields()
+
+    _state = cast(Model | None, None)
 
     def _new_rule(self) -> Rule:
         raise NotImplementedError
@@ -61,21 +67,20 @@ class Keeper(_Parametrised):
         self._classes: list[Hashable] = []
         self._class_index: dict[Hashable, int] = {}
         self._merged_openings: list[float] = []
-        self._state: Model | None = None
+        self._state = None
         self._close_doors()
 
     def __setattr__(self, name: str, value: Any) -> None:
-        field = self.__dataclass_fields__.get(name)
-        if field is None or "allowed" not in field.metadata:
+        if (allowed := self._allowed.get(name)) is None:
             object.__setattr__(self, name, value)
             return
-        allowed = field.metadata["allowed"]
-        if not allowed.accepts(value):
+        if value is not getattr(type(self), name) and not allowed.accepts(value):
             raise UsageError(f"{self.name}: {name} must be {allowed.wording}, not {value!r}")
-        if allowed.fixed and getattr(self, "_classes", None) and value != getattr(self, name):
+        has_learned = self._state is not None and self._classes
+        if allowed.fixed and has_learned and value != getattr(self, name):
             raise UsageError(f"{self.name}: {name} cannot change once the model has learned")
         object.__setattr__(self, name, value)
-        if getattr(self, "_state", None) is not None:
+        if self._state is not None:
             with self._lock:
                 self._close_doors()
                 if self._classes:
@@ -84,18 +89,18 @@ class Keeper(_Parametrised):
                     self._state = None
 
     def _close_doors(self) -> None:
-        self._doors = Doors(weakref.proxy(self))
+        self._door = SHUT
 
     def _reconfigure(self) -> None:
         self._configure(self._model)
         self._model.prepared = 0
 
     def _parameters(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return {name: getattr(self, name) for name in self._allowed}
 
     @property
     def _mutable_attributes(self) -> set[str]:
-        return {f.name for f in dataclasses.fields(self) if not f.metadata["allowed"].fixed}
+        return {name for name, allowed in self._allowed.items() if not allowed.fixed}
 
     @property
     def _multiclass(self) -> bool:
@@ -105,10 +110,17 @@ class Keeper(_Parametrised):
     def _model(self) -> Model:
         # Made on first use, since river's wrappers clone freely.
         if self._state is None:
-            features = Featurizer(self.max_features, self._max_width(), self.scale)
-            self._state = Model(features, self._new_rule())
+            self._state = self._new_model()
             self._configure(self._state)
         return self._state
+
+    def _new_model(self) -> Model:
+        features = Featurizer(self.max_features, self._max_width(), self.scale)
+        return Model(features, self._new_rule())
+
+    def _mould(self) -> Mould[Model]:
+        shaping = [(n, getattr(self, n)) for n, allowed in self._allowed.items() if allowed.fixed]
+        return _mould_of(type(self), *shaping)
 
     @property
     def roles(self) -> Roles:
@@ -151,8 +163,8 @@ class Keeper(_Parametrised):
         self._set_classes(self._classes[: self._model.classes])
 
     def _set_classes(self, classes: list[Hashable]) -> None:
+        self._close_doors()
         if self._model.room_for(len(classes)) != len(self._model.class_totals):
-            self._close_doors()
             self._model.fit_classes(len(classes))
         self._classes, self._class_index = classes, {label: k for k, label in enumerate(classes)}
         self._reconfigure()
@@ -174,7 +186,7 @@ class Keeper(_Parametrised):
             "parameters": self._parameters(),
             "classes": self.classes,
             "openings": self._merged_openings,
-            "state": self._model.snapshot() if self._classes else None,
+            "state": self._mould().image_of(self._model) if self._classes else None,
         }
 
     def clone(self, new_params: Any = None, include_attributes: bool = False) -> Self:
@@ -192,13 +204,29 @@ class Keeper(_Parametrised):
 
     def __setstate__(self, snapshot: dict[str, Any]) -> None:
         self.__init__(**snapshot["parameters"])  # type: ignore[misc]
-        state = snapshot["state"]
-        if snapshot["classes"]:
-            self._model.restore(saved.loads(state) if isinstance(state, bytes) else state)
-            self._model.features.vocabulary.rebuild_table()
-            self._adopt(self._model, snapshot["classes"], snapshot["openings"])
+        state, classes = snapshot["state"], snapshot["classes"]
+        if classes:
+            model = self._mould().cast(saved.loads(state) if isinstance(state, bytes) else state)
+            _check_counts(model, classes)
+            model.features.vocabulary.rebuild_table()
+            self._adopt(model, classes, snapshot["openings"])
 
     def _adopt(self, model: Model, classes: list[Hashable], openings: list[float]) -> None:
         self._state, self._merged_openings = model, list(openings)
-        self._close_doors()
         self._set_classes(list(classes))
+
+
+@functools.lru_cache(maxsize=64)
+def _mould_of(cls: type[Keeper], *shaping: tuple[str, Any]) -> Mould[Model]:
+    return Mould(cls(**dict(shaping))._new_model())
+
+
+def _check_counts(model: Model, classes: list[Hashable]) -> None:
+    """Compiled code trusts these to lie within its arrays."""
+    vocabulary = model.features.vocabulary
+    if not (
+        model.classes == len(classes) == len(set(classes))
+        and 0 <= model.features.example.dense < vocabulary.size <= len(vocabulary.keys)
+        and vocabulary.names_size == len(vocabulary.names)
+    ):
+        raise ValueError("its counts of classes and features do not agree with its arrays")

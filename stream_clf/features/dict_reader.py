@@ -1,0 +1,187 @@
+"""Reads a flat dict of plain values in place, to the same effect as its JSON."""
+
+import math
+
+import numpy as np
+
+from ..compiled import Bytes, Floats, IntMatrix, Ints, State, compiled, scratch
+from ..compiled.foreign import (
+    TYPE_OFFSET,
+    Py_IncRef,
+    PyDict_Next,
+    PyErr_Clear,
+    PyFloat_AsDouble,
+    PyList_SetItem,
+    PyLong_AsLongLongAndOverflow,
+    PyType_IsSubtype,
+    PyUnicode_AsUTF8AndSize,
+    array_at,
+    int_at,
+    start_of,
+)
+from ..limits import MAX_NAME_BYTES, MAX_RECORD_BYTES
+from .keys import EMPTY_HASH, field_hashes, hash_bytes, number_key
+from .roles import BY_VALUE, DROP, Roles
+from .texts import LONGEST_DECIMAL, Texts, write_decimal
+from .vocabulary import Vocabulary
+from .writer import EventWriter
+
+# Reading none of these runs Python code, so nothing can change a dict while it is read.
+_NUMBER_TYPES = (np.float64, bool, np.float32, np.int64, np.int32, np.uint8, np.bool_)
+_NUMBER_TYPE_IDS = np.array([id(kind) for kind in _NUMBER_TYPES])
+# JSON takes at most six bytes for one, so within this no limit on a record can be reached.
+_MOST_BYTES = MAX_RECORD_BYTES // 8
+_BYTES_OF_A_NUMBER = 8
+_EVENTS_TO_REMEMBER_KEYS = 1024
+_POSITION, _KEY, _VALUE, _RESULT = range(0, 32, 8)
+
+
+class DictReader(State):
+    """A number whose feature has one of the first slots goes to `numbers`; all else is written."""
+
+    writer: EventWriter
+    numbers: Floats
+    role_hashes: Ints
+    roles: Ints
+    # Key objects that came before, by open addressing over rows of (address, slot).
+    seen: IntMatrix
+    is_seen: Bytes
+    # A list of them, which keeps their addresses from being used again.
+    kept: int
+    events: int
+    size: int
+    dict_type: int = id(dict)
+    str_type: int = id(str)
+    int_type: int = id(int)
+    float_type: int = id(float)
+    none: int = id(None)
+    number_types: Ints
+    cursor: Ints = scratch(4)
+    digits: Bytes = scratch(2 * LONGEST_DECIMAL)
+
+    def __init__(self, roles: Roles, slots: int) -> None:
+        by_field = roles.by_field()
+        self._kept = [None] * slots
+        super().__init__(
+            writer=EventWriter(),
+            numbers=np.full(slots, np.nan),
+            role_hashes=field_hashes(Texts.of(by_field))[0],
+            roles=list(by_field.values()),
+            seen=np.zeros((4 << slots.bit_length(), 2), np.int64),
+            is_seen=np.zeros(slots, np.uint8),
+            kept=id(self._kept),
+            number_types=_NUMBER_TYPE_IDS,
+        )
+
+    @compiled
+    def read(self, mapping: int, vocabulary: Vocabulary) -> bool:
+        """Add the event's features, and return False if it holds anything unusual."""
+        if type_of(mapping) != self.dict_type and not PyType_IsSubtype(
+            type_of(mapping), self.dict_type
+        ):
+            return False
+        self._forget_in_time()
+        cursor, key_type = start_of(self.cursor), 0
+        self.cursor[0] = self.size = 0
+        while PyDict_Next(mapping, cursor + _POSITION, cursor + _KEY, cursor + _VALUE):
+            key, value = int_at(cursor + _KEY), int_at(cursor + _VALUE)
+            # With keys of one type, no two have the same name.
+            if key_type and type_of(key) != key_type:
+                return False
+            key_type, place = type_of(key), self._place(key)
+            is_number, number = self.number_in(value)
+            if is_number and self.seen[place, 0]:
+                self.numbers[self.seen[place, 1]] = number
+            elif not self._add(key, value, is_number, number, vocabulary):
+                return False
+        return self.size <= _MOST_BYTES
+
+    @compiled
+    def number_in(self, value: int) -> tuple[bool, float]:
+        """Whether an object is a number or None, and its value."""
+        kind = type_of(value)
+        if kind == self.float_type:
+            return True, PyFloat_AsDouble(value)
+        if kind == self.int_type:
+            whole = PyLong_AsLongLongAndOverflow(value, start_of(self.cursor) + _RESULT)
+            return array_at(start_of(self.cursor) + _RESULT, 1, np.int32(0))[0] == 0, float(whole)
+        if kind != self.str_type:
+            for i in range(len(self.number_types)):
+                if kind == self.number_types[i]:
+                    return True, PyFloat_AsDouble(value)
+        return value == self.none, math.nan
+
+    @compiled
+    def _add(
+        self, key: int, value: int, is_number: bool, number: float, vocabulary: Vocabulary
+    ) -> bool:
+        is_named, name = self._text_of(key, 0)
+        if not is_named or len(name) > MAX_NAME_BYTES:
+            return False
+        name_hash, role = hash_bytes(EMPTY_HASH, name, 0, len(name)), BY_VALUE
+        for i in range(len(self.roles)):
+            if self.role_hashes[i] == name_hash:
+                role = self.roles[i]
+        if is_number and (role == DROP or number != number):
+            return True
+        if not is_number or role != BY_VALUE:
+            is_text, text = self._text_of(value, LONGEST_DECIMAL)
+            if not is_text or role == DROP:
+                return is_text
+            number = self.writer.add_text(name, name_hash, role, text)
+            if number != number:
+                return True
+        slot = vocabulary.find(number_key(name_hash))
+        if not 0 <= slot < len(self.numbers):
+            self.writer.add_number(name, name_hash, number)
+            return True
+        self.numbers[slot] = number
+        if not self.is_seen[slot]:
+            self._remember(key, slot)
+        return True
+
+    @compiled
+    def _text_of(self, value: int, at: int) -> tuple[bool, Bytes]:
+        """Whether an object is a string or an int, and its text. Digits go to `digits[at:]`."""
+        result, start, size = start_of(self.cursor) + _RESULT, 0, 0
+        if type_of(value) == self.str_type:
+            start = PyUnicode_AsUTF8AndSize(value, result)
+            size = int_at(result)
+            if not start:
+                PyErr_Clear()
+        elif type_of(value) == self.int_type:
+            whole = PyLong_AsLongLongAndOverflow(value, result)
+            if array_at(result, 1, np.int32(0))[0] == 0:
+                start, size = start_of(self.digits) + at, write_decimal(whole, self.digits, at) - at
+        self.size += size + _BYTES_OF_A_NUMBER
+        return start != 0, array_at(start, size, np.uint8(0))
+
+    @compiled
+    def _place(self, key: int) -> int:
+        mask = len(self.seen) - 1
+        place = key * 0x5851F42D4C957F2D >> 36 & mask
+        while self.seen[place, 0] != key and self.seen[place, 0] != 0:
+            place = (place + 1) & mask
+        return place
+
+    @compiled
+    def _remember(self, key: int, slot: int) -> None:
+        place = self._place(key)
+        self.seen[place, 0], self.seen[place, 1], self.is_seen[slot] = key, slot, 1
+        Py_IncRef(key)
+        PyList_SetItem(self.kept, slot, key)
+
+    @compiled
+    def _forget_in_time(self) -> None:
+        """Events may come to be made of other key objects."""
+        self.events += 1
+        if self.events % _EVENTS_TO_REMEMBER_KEYS == 0:
+            for place in range(len(self.seen)):
+                self.seen[place, 0] = 0
+            for slot in range(len(self.is_seen)):
+                self.is_seen[slot] = 0
+
+
+@compiled
+def type_of(value: int) -> int:
+    return int_at(value + TYPE_OFFSET)
