@@ -112,7 +112,8 @@ def _sums_before(context: Any, builder: Any, signature: Any, values: Any) -> Any
     def moved_up(vector: Any, places: int) -> Any:
         sources = range(lanes.WIDTH - places, 2 * lanes.WIDTH - places)
         positions = ir.VectorType(_INT32, lanes.WIDTH)(list(sources))
-        return builder.shuffle_vector(_VECTOR(None), vector, positions)
+        # Plain zeros would make this an expansion, which AMD runs several times slower.
+        return builder.shuffle_vector(_VECTOR([-0.0] * lanes.WIDTH), vector, positions)
 
     sums = moved_up(values[0], 1)
     for places in (1, 2, 4):

@@ -10,8 +10,9 @@ from ..compiled.lanes import WIDTH, lanes, multiply_add, spread, total
 from ..features.example import COORDINATES
 from ..features.featurizer import Featurizer
 from .capped import READ, CappedRule
-from .matrices import RowSum, add, dot
-from .moments import Moments, settle
+from .covariances import Covariances, settle
+from .matrices import add, dot
+from .roots import RootFinder
 from .rule import CLASSES, Conversion, Merging, Verdict
 
 _CLASSES_AT_FULL_WIDTH = 64
@@ -20,14 +21,15 @@ _CLASSES_AT_FULL_WIDTH = 64
 class GaussianRule(CappedRule):
     """Learning only adds to the moments. Predicting first brings the scratch fields up to them.
 
-    It factors the settled scatter, then takes each waiting event in a rank-one step (Potter's).
+    It factors the settled scatter, then takes each waiting event in a rank-one step (Carlson's).
     Those are the same operations however often it is asked, so asking changes no result.
     """
 
-    moments: Moments
-    sum: RowSum
+    needs_verdict: bool = False
+    moments: Covariances
+    finder: RootFinder
 
-    # For each group V, where V Vᵀ is the inverse of scatter plus ridge. `x V` whitens `x`.
+    # For each group, the root of its scatter plus ridge.
     roots: FloatCube = scratch(CLASSES, READ, READ)
     log_determinants: Floats = scratch(CLASSES)
     white_means: FloatMatrix = scratch(CLASSES, READ)
@@ -46,8 +48,17 @@ class GaussianRule(CappedRule):
     work: Floats = scratch(READ)
     parts: Floats = scratch(COORDINATES)
 
+    def __init__(self, moments: Covariances, max_width: int) -> None:
+        super().__init__(moments=moments, max_width=max_width, finder=RootFinder())
+
+    def room(self) -> int:
+        # Rows an odd number of lanes long spread a triangle evenly over the cache's sets.
+        room = super().room()
+        return room and room | WIDTH
+
     @compiled
-    def refresh(self, classes: int) -> None:
+    def refresh(self, classes: int, waiting: int) -> None:
+        """Work out the scratch fields from the settled moments and this many waiting events."""
         moments, width = self.moments, self.moments.settled_width
         if not moments.pooled and classes > _CLASSES_AT_FULL_WIDTH:
             affordable = int(self.max_width * math.sqrt(_CLASSES_AT_FULL_WIDTH / classes))
@@ -55,7 +66,9 @@ class GaussianRule(CappedRule):
         # Whitening the means of classes to come spares each of them a factorisation.
         classes = len(moments.weights) if moments.pooled else classes
         more_means = moments.pooled and classes != self.classes
-        if moments.version != self.version or width != self.width or more_means:
+        stale = moments.version != self.version or waiting < self.applied
+        stale = stale or width != self.width or more_means
+        if stale:
             self.version, self.width, self.classes = moments.version, width, classes
             self.applied = self.rank = 0
             for c in range(width):
@@ -68,9 +81,15 @@ class GaussianRule(CappedRule):
                 for i in range(self.applied):
                     if moments.group_of(moments.labels[i]) == group:
                         self._apply(i)
-        for i in range(self.applied, moments.waiting):
+        for i in range(self.applied, waiting):
             self._apply(i)
-        self.applied = moments.waiting
+        if stale or waiting > self.applied:
+            self.applied = waiting
+            self.after_refresh()
+
+    @compiled
+    def after_refresh(self) -> None:
+        """For a subclass that works out more from the whitened means."""
 
     @compiled
     def _members(self, group: int) -> tuple[int, int]:
@@ -81,30 +100,29 @@ class GaussianRule(CappedRule):
         moments, root = self.moments, self.roots[group]
         self.sizes[group] = moments.sizes[group]
         moments.write_settled(group, root, self.width)
-        self.log_determinants[group] = self.sum.invert_root(root, self.width)
+        self.log_determinants[group] = self.finder.find(root, self.width)
         first, stop = self._members(group)
         for k in range(first, stop):
             self._choose_offsets(moments.centres[k])
-            self.sum.write_to(self.white_means[k], root, self.width)
+            self.finder.write_to(self.white_means[k], root, self.width, True)
             self._take_logarithms(k)
 
     @compiled
     def _apply(self, i: int) -> None:
-        moments, width, step = self.moments, self.width, self.work
+        moments, finder, width, step = self.moments, self.finder, self.width, self.work
         label, mass = moments.labels[i], moments.masses[i]
         group = moments.group_of(label)
         root = self.roots[group]
-        self.sum.choose(moments.steps[i], 0, width)
-        self.sum.write_to(step, root, width)
+        finder.choose(moments.steps[i], 0, width)
+        finder.write_to(step, root, width, True)
         add(self.white_means[label], moments.gains[i], step, width)
-        growth = 1 + mass * dot(step, step, width)
-        factor = -mass / (growth + math.sqrt(growth))
+        growth = finder.plan_step(step, mass, width)
         for c in range(width):
             if moments.ridges[c] > 0:
-                add(root[c], factor * dot(root[c], step, width), step, width)
+                finder.step(root[c], step, c, width)
         first, stop = self._members(group)
         for k in range(first, stop):
-            add(self.white_means[k], factor * dot(self.white_means[k], step, width), step, width)
+            finder.step(self.white_means[k], step, 0, width)
         if not moments.pooled:
             self.log_determinants[group] += math.log(growth)
         self._take_logarithms(label)
@@ -120,16 +138,16 @@ class GaussianRule(CappedRule):
     def _choose_offsets(self, values: Floats) -> None:
         for start in range(0, self.width, WIDTH):
             self.work[lanes(start)] = values[lanes(start)] - self.moments.origin[lanes(start)]
-        self.sum.choose(self.work, 0, self.width)
+        self.finder.choose(self.work, 0, self.width)
 
     @compiled
     def whiten(self, features: Featurizer, verdict: Verdict) -> None:
         """Fill in `white`, and score each class as one that has no events."""
-        self.refresh(verdict.classes)
+        self.refresh(verdict.classes, self.moments.waiting)
         features.projection.unscale(features.scaler, features.example, self.raw)
         self._choose_offsets(self.raw)
         for group in range(1 if self.moments.pooled else verdict.classes):
-            self.sum.write_to(self.white[group], self.roots[group], self.width)
+            self.finder.write_to(self.white[group], self.roots[group], self.width, True)
         for k in range(verdict.classes):
             verdict.scores[k] = -math.inf if self.moments.total else 0.0
 
@@ -160,7 +178,7 @@ class GaussianRule(CappedRule):
         features.projection.share_out(features.example, self.parts, shares)
 
     @compiled
-    def add_example(self, features: Featurizer, label: int, weight: float) -> None:
+    def update(self, features: Featurizer, verdict: Verdict, label: int, weight: float) -> None:
         moments, projection, reach = self.moments, features.projection, self.reach(features)
         projection.unscale(features.scaler, features.example, self.raw)
         for c in range(moments.width, reach):
@@ -173,16 +191,14 @@ class GaussianRule(CappedRule):
         moments.add(self.raw, label, weight)
         # Where features share coordinates or go unread, a prompt ridge would make nothing exact.
         strictly = features.example.width <= min(reach, projection.own_width())
-        if forgot or moments.is_due(strictly):
+        if forgot:
             moments.settle()
-
-    @compiled
-    def update(self, features: Featurizer, verdict: Verdict, label: int, weight: float) -> None:
-        self.add_example(features, label, weight)
+        else:
+            moments.review(label, strictly)
 
     def strengths(self, features: Featurizer, classes: int) -> Floats:
         """The spread over classes of the scores' slopes, a unit either side of the overall mean."""
-        refresh(self, classes)
+        refresh(self, classes, self.moments.waiting)
         moments, width = self.moments, self.width
         seen = np.flatnonzero(moments.weights)
         means = moments.means[seen, :width]
@@ -199,7 +215,7 @@ class GaussianRule(CappedRule):
     def convert(self, conversion: Conversion) -> None:
         settle(self.moments)
         self.moments.make_symmetric()
-        self.rearrange(READ, self.places[: self.room()])
+        self.rearrange(READ, self.places[: super().room()], self.room())
 
     def merge(self, merging: Merging[Self]) -> None:
         features, base, rules = merging.features, merging.base, list(merging.parts)
@@ -229,5 +245,5 @@ class GaussianRule(CappedRule):
 
 
 @kernel
-def refresh(rule: GaussianRule, classes: int) -> None:
-    rule.refresh(max(classes, 2))
+def refresh(rule: GaussianRule, classes: int, waiting: int) -> None:
+    rule.refresh(max(classes, 2), waiting)

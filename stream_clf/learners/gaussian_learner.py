@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from .capped import CappedLearner
+from .covariances import AUTOMATIC, settle
 from .gaussian import GaussianRule
 from .model import Model
-from .moments import AUTOMATIC, settle
 
 
 class GaussianLearner(CappedLearner):

@@ -7,43 +7,38 @@ from typing import Any
 import numpy as np
 from river import base
 
-from ..compiled import FloatCube, FloatMatrix, Floats, compiled, kernel, scratch
+from ..compiled import FloatCube, FloatMatrix, Floats, compiled, scratch
 from ..compiled.lanes import WIDTH, lanes, multiply_add, spread, total
 from ..features import frames
-from ..features.events import Events
 from ..features.featurizer import Featurizer
-from ..features.gathering import Feed
 from ..limits import MAX_CLASSES
 from . import parameters
 from .base import Event
 from .capped import READ, WIDEST
-from .gaussian import GaussianRule, refresh
+from .covariances import PooledCovariances
+from .fisher import Fisher, geometry
+from .gaussian import GaussianRule
 from .gaussian_learner import Discriminant
-from .matrices import RowSum, add, dot, scale
-from .moments import PooledMoments
+from .matrices import add, dot, scale
+from .model import Model
 from .rule import Rule, Verdict
-
-_ROWS_AT_ONCE = 1024
 
 
 class DiscriminantRule(GaussianRule):
-    needs_verdict: bool = False
     roots: FloatCube = scratch(1, READ, READ)
     white: FloatMatrix = scratch(1, READ)
     middle: Floats = scratch(READ)  # the whitened overall mean
 
-    def __init__(self, max_width: int = WIDEST) -> None:
-        moments = PooledMoments(lasting_ridge=1e-4, fading_ridge=0.3)
-        super().__init__(max_width=max_width, moments=moments, sum=RowSum())
+    @compiled
+    def after_refresh(self) -> None:
+        self.finder.choose(self.moments.weights, 0, self.classes)
+        self.finder.write_to(self.middle, self.white_means, self.width)
+        scale(self.middle, 1 / (self.moments.total or 1.0), 0, self.width)
 
     @compiled
     def predict(self, features: Featurizer, verdict: Verdict) -> None:
         self.whiten(features, verdict)
         moments, white, middle = self.moments, self.white[0], self.middle
-        if moments.total:
-            self.sum.choose(moments.weights, 0, verdict.classes)
-            self.sum.write_to(middle, self.white_means, self.width)
-            scale(middle, 1 / moments.total, 0, self.width)
         divisor, log_total = moments.divisor(0), math.log(moments.total)
         for k in range(verdict.classes):
             if moments.weights[k]:
@@ -71,26 +66,6 @@ class DiscriminantRule(GaussianRule):
             self.parts[c] = self.moments.divisor(0) * pull * offset
         features.projection.share_out(example, self.parts, shares)
 
-    def geometry(self, classes: int) -> tuple[FloatMatrix, Floats, FloatMatrix]:
-        """A matrix that whitens raw values, then the whitened overall mean and means less it."""
-        refresh(self, classes)
-        moments, width = self.moments, self.width
-        factor = math.sqrt(moments.divisor(0))
-        root, means = factor * self.roots[0, :width, :width], self.white_means[:classes, :width]
-        middle = moments.weights[:classes] @ means / moments.total
-        return root, factor * middle + moments.origin[:width] @ root, factor * (means - middle)
-
-
-@kernel
-def _read_raw(features: Featurizer, feed: Feed, first: int, raw: FloatMatrix) -> bool:
-    """Write the raw vectors of the events from `first` on, unless that needs `make_room`."""
-    for i in range(len(raw)):
-        if not features.gather(feed, first + i):
-            return False
-        features.scale()
-        features.projection.unscale(features.scaler, features.example, raw[i])
-    return True
-
 
 class LinearDiscriminant(Discriminant, base.Transformer):
     """Linear discriminant analysis from running moments: a classifier, and Fisher's projection.
@@ -117,18 +92,23 @@ class LinearDiscriminant(Discriminant, base.Transformer):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._fisher_stamp: tuple[Any, ...] = ()
+        self._fisher: Fisher | None = None
+
+    def _configure(self, model: Model) -> None:
+        super()._configure(model)
+        self._fisher = None
 
     def _new_rule(self) -> Rule:
-        return DiscriminantRule(self.max_width)
+        return DiscriminantRule(
+            PooledCovariances(lasting_ridge=1e-4, fading_ridge=0.3), self.max_width
+        )
 
     @property
     def _supervised(self) -> bool:
         return True
 
     def _geometry(self) -> tuple[FloatMatrix, Floats, FloatMatrix]:
-        assert isinstance(self._rule, DiscriminantRule)
-        return self._rule.geometry(len(self._classes))
+        return geometry(self._rule, len(self._classes), settled=False)
 
     @property
     def weights(self) -> dict[Hashable, dict[str, float]]:
@@ -162,18 +142,10 @@ class LinearDiscriminant(Discriminant, base.Transformer):
     def _learned(self) -> dict[str, Any]:
         return super()._learned() | {"intercept": self.intercept}
 
-    def _fisher(self) -> tuple[FloatMatrix, Floats]:
-        """The projection, as `raw @ matrix - shift`."""
-        moments, classes = self._rule.moments, len(self._classes)
-        count = self.n_components or max(min(classes - 1, moments.width), 1)
-        stamp = moments.address, moments.version, moments.waiting, count
-        if stamp != self._fisher_stamp:
-            self._fisher_stamp, self._fisher_map = stamp, (np.zeros((0, count)), np.zeros(count))
-            if classes > 1 and moments.settled_width:
-                root, middle, means = self._geometry()
-                axes = _principal_axes(means, moments.weights[:classes] / moments.total, count)
-                self._fisher_map = root @ axes, middle @ axes
-        return self._fisher_map
+    def _current_fisher(self) -> Fisher:
+        if self._fisher is None or self._fisher.is_stale():
+            self._fisher = Fisher(self._rule, self.n_components, len(self._classes))
+        return self._fisher
 
     def transform_one(self, x: Event) -> dict[str, float]:
         """The event along the directions that part the classes best, the best first.
@@ -181,38 +153,16 @@ class LinearDiscriminant(Discriminant, base.Transformer):
         Within classes each has a variance of 1. A direction that is not known yet gives 0.
         """
         with self._lock:
-            matrix, shift = self._fisher()
             self.predict_one(x)
-            values = self._rule.raw[: len(matrix)] @ matrix - shift
-            return {f"ld{i}": value for i, value in enumerate(values.tolist(), 1)}
+            fisher = self._fisher
+            if fisher is None or not fisher.project_last():
+                fisher = self._current_fisher()
+                fisher.project_last()
+            return dict(zip(fisher.names, fisher.values.tolist(), strict=False))
 
     def transform_many(self, X: Any) -> Any:
         """A frame of the same library, or an array, with a column for each direction."""
         with self._lock:
-            matrix, shift = self._fisher()
-            parts = [self._project(events, matrix) for events in frames.chunks_of(X, self.roles)]
-        names = [f"ld{i + 1}" for i in range(len(shift))]
-        return frames.frame_like(X, names, np.concatenate(parts) - shift)
-
-    def _project(self, events: Events, matrix: FloatMatrix) -> FloatMatrix:
-        model, feed = self._model, Feed(events)
-        projected = np.zeros((len(events), matrix.shape[1]))
-        model.prepared = 0
-        feed.fit(model.features.example.dense)
-        for first in range(0, len(events) if len(matrix) else 0, _ROWS_AT_ONCE):
-            rows = projected[first : first + _ROWS_AT_ONCE]
-            raw = np.empty((len(rows), len(model.features.example.vector)))
-            while not _read_raw(model.features, feed, first, raw):
-                model.make_room(feed)
-            rows[:] = raw[:, : len(matrix)] @ matrix
-        return projected
-
-
-def _principal_axes(means: FloatMatrix, priors: Floats, count: int) -> FloatMatrix:
-    loadings, lengths, rows = np.linalg.svd(np.sqrt(priors)[:, None] * means, full_matrices=False)
-    rank = min(count, len(means) - 1, np.count_nonzero(lengths > 1e-8 * lengths[0]))
-    # Early classes go to the negative side, so that no axis flips under a pipeline's next step.
-    signs = np.where(1 / np.arange(1, len(means) + 1) ** 2 @ loadings[:, :rank] > 0, -1, 1)
-    axes = np.zeros((means.shape[1], count))
-    axes[:, :rank] = rows[:rank].T * signs
-    return axes
+            fisher, chunks = self._current_fisher(), frames.chunks_of(X, self.roles)
+            parts = [fisher.project_all(self._model, events) for events in chunks]
+        return frames.frame_like(X, fisher.names, np.concatenate(parts))

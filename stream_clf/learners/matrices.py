@@ -1,7 +1,5 @@
 """Matrix arithmetic in lanes. Every width here is a whole number of lanes."""
 
-import math
-
 from ..compiled import FloatMatrix, Floats, Ints, State, compiled, scratch
 from ..compiled.lanes import WIDTH, lanes, multiply_add, spread, total
 from .capped import WIDEST
@@ -18,67 +16,76 @@ class RowSum(State):
 
     @compiled
     def choose(self, factors: Floats, first: int, stop: int) -> None:
-        count = 0
+        count, rows, chosen = 0, self.rows, self.factors
         for row in range(first, stop):
-            self.rows[count], self.factors[count] = row, factors[row]
+            rows[count], chosen[count] = row, factors[row]
             count += factors[row] != 0
         self.count = count
 
     @compiled
-    def add_to(self, sums: Floats, matrix: FloatMatrix, first: int, width: int) -> None:
-        """Add the sum's columns from the lane of `first` on."""
+    def choose_all(self, factor: float, first: int, stop: int) -> None:
+        self.count = stop - first
+        for i in range(stop - first):
+            self.rows[i], self.factors[i] = first + i, factor
+
+    @compiled
+    def add_to(self, sums: Floats, matrix: FloatMatrix, width: int, upper: bool) -> None:
+        """If `upper`, each row is left out before the lane of the diagonal."""
         rows, factors, count = self.rows, self.factors, self.count
-        first -= first % WIDTH
-        for i in range(count % _AT_ONCE):
-            row, factor = matrix[rows[i]], factors[i]
-            for start in range(first, width, WIDTH):
-                sums[lanes(start)] = multiply_add(row[lanes(start)], factor, sums[lanes(start)])
-        for i in range(count % _AT_ONCE, count, _AT_ONCE):
+        for i in range(0, count - count % _AT_ONCE, _AT_ONCE):
             a, b = matrix[rows[i]], matrix[rows[i + 1]]
             c, d = matrix[rows[i + 2]], matrix[rows[i + 3]]
             fa, fb, fc, fd = factors[i], factors[i + 1], factors[i + 2], factors[i + 3]
-            for start in range(first, width, WIDTH):
+            for start in range(upper * lane_of(rows[i]), width, WIDTH):
                 at = lanes(start)
                 part = multiply_add(b[at], fb, a[at] * fa)
                 sums[at] += multiply_add(d[at], fd, multiply_add(c[at], fc, part))
+        for i in range(count - count % _AT_ONCE, count):
+            row, factor = matrix[rows[i]], factors[i]
+            for start in range(upper * lane_of(rows[i]), width, WIDTH):
+                sums[lanes(start)] = multiply_add(row[lanes(start)], factor, sums[lanes(start)])
 
     @compiled
-    def write_to(self, sums: Floats, matrix: FloatMatrix, width: int) -> None:
-        for start in range(0, width, WIDTH):
-            sums[lanes(start)] = spread(0.0)
-        self.add_to(sums, matrix, 0, width)
+    def write_to(self, sums: Floats, matrix: FloatMatrix, width: int, upper: bool = False) -> None:
+        clear(sums, width)
+        self.add_to(sums, matrix, width, upper)
 
     @compiled
-    def invert_root(self, matrix: FloatMatrix, width: int) -> float:
-        """Replace the upper triangle of A by V, with V Vᵀ = A⁻¹, and return log det A.
+    def add_tile(
+        self, sums: FloatMatrix, top: int, start: int, left: FloatMatrix, right: FloatMatrix
+    ) -> None:
+        """Add the sum of the rows' outer products to the 8 x 8 tile at `top` and `start`.
 
-        V is the inverse of Cholesky's factor. A coordinate with no positive pivot is left out.
+        The tile stays in registers, which makes this several times as fast as going row by row.
         """
-        log_determinant = 0.0
-        for i in range(width):
-            row, count = matrix[i], 0
-            for j in range(i):
-                self.rows[count], self.factors[count] = j, -matrix[j, i]
-                count += matrix[j, i] != 0
-            self.count = count
-            self.add_to(row, matrix, i, width)
-            pivot = row[i]
-            log_determinant += math.log(pivot) if pivot > 0 else 0.0
-            inverse = 1 / math.sqrt(pivot) if pivot > 0 else 0.0
-            scale(row, inverse, i, width)
-            row[i] = inverse
-        for i in range(width - 1, -1, -1):
-            row, inverse = matrix[i], matrix[i, i]
-            self.choose(row, i + 1, width)
-            self.write_to(row, matrix, width)
-            scale(row, -inverse, i, width)
-            row[i] = inverse
-        return log_determinant
+        at = lanes(start)
+        a, b, c, d = sums[top][at], sums[top + 1][at], sums[top + 2][at], sums[top + 3][at]
+        e, f, g, h = sums[top + 4][at], sums[top + 5][at], sums[top + 6][at], sums[top + 7][at]
+        for i in range(self.count):
+            values, by = self.factors[i] * right[self.rows[i]][at], left[self.rows[i], top:]
+            a, b = multiply_add(values, by[0], a), multiply_add(values, by[1], b)
+            c, d = multiply_add(values, by[2], c), multiply_add(values, by[3], d)
+            e, f = multiply_add(values, by[4], e), multiply_add(values, by[5], f)
+            g, h = multiply_add(values, by[6], g), multiply_add(values, by[7], h)
+        sums[top][at], sums[top + 1][at], sums[top + 2][at], sums[top + 3][at] = a, b, c, d
+        sums[top + 4][at], sums[top + 5][at], sums[top + 6][at], sums[top + 7][at] = e, f, g, h
+
+
+@compiled
+def lane_of(place: int) -> int:
+    """Where the lane that holds this place starts."""
+    return place & -WIDTH
+
+
+@compiled
+def clear(values: Floats, width: int) -> None:
+    for start in range(0, width, WIDTH):
+        values[lanes(start)] = spread(0.0)
 
 
 @compiled
 def scale(values: Floats, factor: float, first: int, width: int) -> None:
-    for start in range(first - first % WIDTH, width, WIDTH):
+    for start in range(lane_of(first), width, WIDTH):
         values[lanes(start)] *= factor
 
 

@@ -4,53 +4,50 @@ With examples as the rows of X, the least `|x - aX|² + λ|a|²` is `λ x (XᵀX
 moments are all that need be kept.
 """
 
-from typing import Any, Self
+from typing import Any
 
 from ..compiled import Floats, compiled
 from ..features.featurizer import Featurizer
 from . import parameters
-from .calibration import Calibration
 from .capped import WIDEST
+from .covariances import Covariances
 from .gaussian import GaussianRule
 from .gaussian_learner import GaussianLearner
-from .matrices import RowSum
-from .moments import Moments
-from .rule import Merging, Rule, Verdict
+from .rule import Rule, Verdict
 
 _RIDGE = 0.1
+_SLACK, _LEAST_LEAD = 6.0, 0.1
 
 
 class SubspaceRule(GaussianRule):
-    calibration: Calibration
-
-    def __init__(self, max_width: int = WIDEST) -> None:
-        super().__init__(
-            max_width=max_width,
-            moments=Moments(lasting_ridge=_RIDGE),
-            sum=RowSum(),
-            calibration=Calibration(),
-        )
-
     @compiled
     def predict(self, features: Featurizer, verdict: Verdict) -> None:
         self.whiten(features, verdict)
         for k in range(verdict.classes):
             if self.moments.weights[k]:
                 verdict.scores[k] = -self.moments.level * self.distance(k)
-        self.calibration.apply(verdict)
+        self._set_probabilities(verdict)
 
     @compiled
-    def update(self, features: Featurizer, verdict: Verdict, label: int, weight: float) -> None:
-        self.calibration.update(verdict, label, weight)
-        self.add_example(features, label, weight)
+    def _set_probabilities(self, verdict: Verdict) -> None:
+        """Each class's share times `(6 + distance) ** -6`, but the nearest class stays ahead.
+
+        Those are the tails of a Student's t. A Gaussian's are far too sure of real data.
+        """
+        best, scores, weights = verdict.best(), verdict.scores, self.moments.weights
+        slack, mass = _SLACK * self.moments.level, 0.0
+        for k in range(verdict.classes):
+            nearness = (slack - scores[best]) / (slack - scores[k])
+            cube = nearness * nearness * nearness
+            odds = cube * cube * weights[k] / weights[best] if weights[best] else 1.0
+            verdict.probabilities[k] = odds = min(odds, 1 - _LEAST_LEAD * (1 - nearness))
+            mass += odds
+        for k in range(verdict.classes):
+            verdict.probabilities[k] /= mass
 
     @compiled
     def explain(self, features: Featurizer, verdict: Verdict, mix: Floats, shares: Floats) -> None:
         self.explain_distances(features, verdict.classes, mix, -self.moments.level, shares)
-
-    def merge(self, merging: Merging[Self]) -> None:
-        super().merge(merging)
-        merging.of(lambda rule: rule.calibration).average_into(self.calibration)
 
 
 class NearestSubspace(GaussianLearner):
@@ -79,7 +76,7 @@ class NearestSubspace(GaussianLearner):
     max_width: int = parameters.whole(128, 8, WIDEST)
 
     def _new_rule(self) -> Rule:
-        return SubspaceRule(self.max_width)
+        return SubspaceRule(Covariances(), self.max_width)
 
     def _moment_settings(self) -> dict[str, Any]:
         own = {"lasting_ridge": float(self.ridge), "centred": self.affine}

@@ -8,20 +8,13 @@ from ..features.featurizer import Featurizer
 from . import parameters
 from .base import Event
 from .capped import WIDEST
+from .covariances import Covariances
 from .gaussian import GaussianRule
 from .gaussian_learner import Discriminant
-from .matrices import RowSum
-from .moments import Moments
 from .rule import Rule, Verdict
 
 
 class QuadraticRule(GaussianRule):
-    needs_verdict: bool = False
-
-    def __init__(self, max_width: int = WIDEST) -> None:
-        moments = Moments(lasting_ridge=0.02, fading_ridge=2.0)
-        super().__init__(max_width=max_width, moments=moments, sum=RowSum())
-
     @compiled
     def predict(self, features: Featurizer, verdict: Verdict) -> None:
         self.whiten(features, verdict)
@@ -61,7 +54,7 @@ class QuadraticDiscriminant(Discriminant):
     max_width: int = parameters.whole(128, 8, WIDEST)
 
     def _new_rule(self) -> Rule:
-        return QuadraticRule(self.max_width)
+        return QuadraticRule(Covariances(lasting_ridge=0.02, fading_ridge=2.0), self.max_width)
 
     @property
     def covariances(self) -> dict[Hashable, dict[str, dict[str, float]]]:

@@ -46,12 +46,14 @@ def matrix_of(nested):
 
 
 @with_peer
-@scaled_or_not
-def test_without_shrinkage_every_prediction_is_the_batch_model_of_all_before(make, peer, scale):
-    X, y = table(400)
+@pytest.mark.parametrize(("scale", "features"), [(True, 5), (False, 5), (False, 35)])
+def test_without_shrinkage_every_prediction_is_the_batch_model_of_all_before(
+    make, peer, scale, features
+):
+    X, y = table(80 * features, features=features)
     rows = [(dict(enumerate(x)), label) for x, label in zip(X.tolist(), y.tolist(), strict=True)]
     probabilities = replayed(make(shrinkage=0, scale=scale), rows).probabilities
-    for count in range(60, 400, 17):
+    for count in range(12 * features, len(y), 3 * features + 2):
         batch = peer(tol=1e-12).fit(X[:count], y[:count])
         assert probabilities[count] == pytest.approx(batch.predict_proba(X[[count]])[0], abs=1e-7)
 
@@ -178,6 +180,8 @@ def test_eight_shards_merge_exactly(make, scale, shared):
     events = [x for x, _ in rows[2000:]]
     for _ in range(2):
         assert decisions(merged, events) == pytest.approx(decisions(whole, events), abs=1e-9)
+        chances = (pd.DataFrame(map(m.predict_proba_one, events)) for m in (merged, whole))
+        assert (next(chances) - next(chances)).abs().to_numpy().max() < 1e-9
         for model in (merged, whole):
             learned(model, rows[2000:])
 
@@ -210,6 +214,26 @@ def test_the_projection_is_fishers():
     frame = model.transform_many(pd.DataFrame(X, index=range(5, 505)))
     assert (list(frame), frame.index[0]) == (["ld1", "ld2", "ld3"], 5)
     assert frame.to_numpy() == pytest.approx(np.pad(ours, ((0, 0), (0, 1))))
+
+
+def test_the_automatic_projection_lags_little_and_does_not_depend_on_what_was_asked():
+    rows, model = blobs(700, classes=4, features=11), LinearDiscriminant()
+    for i, (x, y) in enumerate(rows):
+        if i % 7 == 0:
+            model.predict_one(x)
+        if i % 50 == 0:
+            assert model.transform_one(x) == learned(model.clone(), rows[:i]).transform_one(x)
+        model.learn_one(x, y)
+    xs = [x for x, _ in rows]
+    undisturbed = learned(model.clone(), rows)
+    assert (model.predict_proba_many(xs) == undisturbed.predict_proba_many(xs)).all()
+    X, y = pd.DataFrame(xs), [y for _, y in rows]
+    ours, theirs = (
+        model.transform_many(X).to_numpy(),
+        LinearDiscriminantAnalysis().fit_transform(X, y),
+    )
+    residuals = theirs - ours @ np.linalg.lstsq(ours, theirs)[0]
+    assert residuals.std() < 0.05 * theirs.std()
 
 
 def test_lda_is_a_step_of_a_pipeline_or_its_end():
@@ -245,6 +269,14 @@ def test_a_subspace_score_is_the_cost_of_a_ridge_fit(affine):
         assert -score == pytest.approx(
             np.sum((x - origin - mix @ examples) ** 2) + penalty * mix @ mix
         )
+
+
+def test_subspace_probabilities_heed_how_common_a_class_is_but_keep_the_winner():
+    rows = [row for i, row in enumerate(blobs(6000, distance=0.6)) if row[1] == 0 or i % 20 == 0]
+    model = learned(NearestSubspace(), rows)
+    chances = [model.predict_proba_one(x) for x, _ in rows]
+    assert [max(p, key=p.get) for p in chances] == [model.predict_one(x) for x, _ in rows]
+    assert np.median([p[1] for p in chances]) < 0.05
 
 
 def test_classes_on_planes_through_one_point_are_told_apart():
