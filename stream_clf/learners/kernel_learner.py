@@ -7,7 +7,7 @@ import numpy as np
 
 from . import parameters
 from .base import Learner
-from .kernel_machine import MarginRule
+from .kernel_machine import CompactMarginRule, MarginRule
 from .model import Model
 
 
@@ -27,6 +27,11 @@ class KernelLearner(Learner):
     maintenance: str = parameters.choice("merge", "project", "remove")
     forgetting: float = parameters.forgetting_rate()
     max_width: int = parameters.whole(1024, 8, 2**16)
+
+    def _margin_rule(self, **values: float) -> MarginRule:
+        # With a given `gamma`, the scores are the textbook's to the last digits.
+        kind = CompactMarginRule if self.scale and self.gamma is None else MarginRule
+        return kind(self.budget, **values)
 
     def _configure(self, model: Model) -> None:
         super()._configure(model)

@@ -1,36 +1,27 @@
 """The maths of the kernel perceptron and the kernel SVM: kernels, budgets and margins."""
 
-from typing import Any, Self
+from typing import Annotated, Any, Self, TypeAlias
 
-from ..compiled import Floats, compiled, scratch
-from ..compiled.lanes import (
-    WIDTH,
-    Lanes,
-    lanes,
-    maximum,
-    minimum,
-    multiply_add,
-    spread,
-    total,
-    where,
-)
+from ..compiled import Floats, array, compiled, scratch
+from ..compiled.lanes import WIDTH, Lanes, lanes, maximum, minimum, spread
+from ..compiled.state import ArrayKind
+from ..features.example import COORDINATES
 from ..features.featurizer import Featurizer
 from .calibration import Calibration
 from .pooling import pool
-from .rule import Conversion, Merging, Verdict
-from .support import VECTORS, SupportRule
-from .vectors import fall, first_least, measure
+from .rule import Merging, Verdict
+from .sparse_support import SparseSupportRule
+from .support import VECTORS
+from .vectors import fall, first_least
+
+_Singles: TypeAlias = Annotated[Any, ArrayKind("float32", 2)]
 
 _PURSUIT_STEPS = 8
 _LARGEST_BASE = 1e12
 _LEAST_DOUBT = 0.05
-_UNKNOWN = -1.0
-_LEAST_SPARSE_WIDTH, _MOST_SPARSE_SHARE = 64, 0.25
-# Beyond this, rounding in the squares would drown a small distance.
-_LARGEST_SPARSE_SQUARE = 1e4
 
 
-class MarginRule(SupportRule):
+class MarginRule(SparseSupportRule):
     """An event whose class leads by no more than `margin` is stored, for it and against its rival.
 
     A `degree` above 0 makes the kernel `(gamma * x . z + coef0) ** degree`.
@@ -39,12 +30,9 @@ class MarginRule(SupportRule):
     margin: float
     degree: int
     coef0: float
-    merges: bool
     projects: bool
     calibration: Calibration
     lengths: Floats = scratch(VECTORS)
-    # Each vector's squared length by the metric's emphases, worked out for sparse queries.
-    squares: Floats = scratch(VECTORS, fill=_UNKNOWN)
 
     def __init__(self, budget: int, **values: Any) -> None:
         super().__init__(budget, calibration=Calibration(), **values)
@@ -65,62 +53,11 @@ class MarginRule(SupportRule):
 
     @compiled
     def add_up(self, query: Floats, width: int) -> None:
-        weights, sums = self.metric.weights, self.sums
-        square = _UNKNOWN if self.degree else self._square_if_sparse(query, width)
-        by_products = self.degree > 0 or square != _UNKNOWN
-        measure(self.points, self.size, query, weights, 0 if by_products else width, sums)
-        for j in range(width if by_products else 0):
-            row, factor = self.points[j], weights[j] * query[j]
-            for start in range(0, self.size if factor else 0, WIDTH):
-                sums[lanes(start)] += factor * row[lanes(start)]
-        if square != _UNKNOWN:
-            self._refresh_squares(width)
-            for start in range(0, self.size, WIDTH):
-                at = lanes(start)
-                sums[at] = maximum(self.metric.unit * self.squares[at] + square - 2 * sums[at], 0.0)
-
-    @compiled
-    def _square_if_sparse(self, query: Floats, width: int) -> float:
-        """The query's squared length, if distances are best had by skipping its zeros."""
-        if width < _LEAST_SPARSE_WIDTH:
-            return _UNKNOWN
-        squares, present = spread(0.0), spread(0.0)
-        for start in range(0, width, WIDTH):
-            values = query[lanes(start)]
-            squares += self.metric.weights[lanes(start)] * values * values
-            present += where(values == 0, 0.0, 1.0)
-        is_sparse = total(present) <= _MOST_SPARSE_SHARE * width
-        return total(squares) if is_sparse and total(squares) < _LARGEST_SPARSE_SQUARE else _UNKNOWN
-
-    @compiled
-    def _refresh_squares(self, width: int) -> None:
-        """Work out each run of lanes that holds an unknown one, always to the same bits."""
-        squares, first = self.squares, 0
-        while first < self.size:
-            stop = first
-            while stop < self.size and total(minimum(squares[lanes(stop)], 0.0)) < 0:
-                squares[lanes(stop)] = spread(0.0)
-                stop += WIDTH
-            for j in range(width if stop > first else 0):
-                row, emphasis = self.points[j], self.metric.emphases[j]
-                for start in range(first, stop, WIDTH):
-                    at = lanes(start)
-                    squares[at] = multiply_add(emphasis * row[at], row[at], squares[at])
-            first = stop + WIDTH
-
-    @compiled
-    def _forget_squares(self) -> None:
-        for vector in range(self.size):
-            self.squares[vector] = _UNKNOWN
-
-    @compiled
-    def after_taking_out(self, vector: int, classes: int) -> None:
-        self.squares[vector] = self.squares[self.size]
-
-    @compiled
-    def after_absorbing(self, vector: int, classes: int, kept: float, share: float) -> None:
-        if self.merges:
-            self.squares[vector] = _UNKNOWN
+        if self.degree:
+            self.find_present(query, width)
+            self.present.write_to(self.sums, self.points, self.size)
+        else:
+            self.find_distances(query, width)
 
     @compiled
     def predict(self, features: Featurizer, verdict: Verdict) -> None:
@@ -132,18 +69,13 @@ class MarginRule(SupportRule):
         example, rival = features.example, verdict.best_but(label)
         self.calibration.update(verdict, label, weight)
         doubtful = verdict.probabilities[label] < 1 - _LEAST_DOUBT
-        tunes = doubtful and not self.degree and self.metric.takes_chance()
-        if tunes:
+        if doubtful and not self.degree and self.metric.takes_chance():
             self.tune_metric(example, verdict, label, min(weight, 1.0))
         self.age(example, verdict.classes, weight)
         if verdict.scores[label] - verdict.scores[rival] <= self.margin:
             for k in range(verdict.classes):
                 self.steps[k] = weight * ((k == label) - (k == rival))
-            self.squares[self.size] = _UNKNOWN
             self.add(example, verdict.classes)
-        # Not sooner, for the emphases change only with the next event.
-        if tunes:
-            self._forget_squares()
 
     @compiled
     def make_up_for(self, width: int, classes: int) -> None:
@@ -178,10 +110,12 @@ class MarginRule(SupportRule):
             for start in range(0, self.size, WIDTH):
                 left[lanes(start)] -= share * self.values[lanes(start)]
 
-    def convert(self, conversion: Conversion) -> None:
-        super().convert(conversion)
-        self._forget_squares()
-
     def merge(self, merging: Merging[Self]) -> None:
         merging.of(lambda rule: rule.calibration).average_into(self.calibration)
         pool(self, merging, margin=1.0)
+
+
+class CompactMarginRule(MarginRule):
+    """Stores vectors in half the bytes. Scaled values fit, and all sums are still of doubles."""
+
+    points: _Singles = array(COORDINATES, VECTORS)

@@ -1,7 +1,6 @@
 """The kernel perceptron (Aizerman, Braverman and Rozonoer, 1964), on a budget."""
 
 from .kernel_learner import KernelLearner
-from .kernel_machine import MarginRule
 from .rule import Rule
 
 
@@ -31,4 +30,4 @@ class KernelPerceptron(KernelLearner):
     name = "kernel-perceptron"
 
     def _new_rule(self) -> Rule:
-        return MarginRule(self.budget)
+        return self._margin_rule()

@@ -2,7 +2,6 @@
 
 from . import parameters
 from .kernel_learner import KernelLearner
-from .kernel_machine import MarginRule
 from .rule import Rule
 
 _SETTLING = 0.002
@@ -30,4 +29,4 @@ class KernelSVM(KernelLearner):
     l2: float = parameters.between(1e-6, 0, 1e6)
 
     def _new_rule(self) -> Rule:
-        return MarginRule(self.budget, margin=1.0, settling=_SETTLING)
+        return self._margin_rule(margin=1.0, settling=_SETTLING)

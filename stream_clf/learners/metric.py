@@ -49,23 +49,29 @@ class Metric(State):
     variance: float = scratch()
     # A weight is the unit, which every event moves, times an emphasis, which only `learn` does.
     unit: float = scratch()
-    emphases: Floats = scratch(COORDINATES)
+    emphases: Floats = scratch(COORDINATES, fill=1)
+    exponents: Floats = scratch(COORDINATES)  # of the emphases
+    version: int = scratch()  # goes up when they change
     weights: Floats = scratch(COORDINATES)
     slopes: Floats = scratch(COORDINATES)
 
     @compiled
     def refresh(self, width: int) -> None:
         width = self.width = min(width, self.most_width)
-        variances = spread(0.0)
+        variances, changes = spread(0.0), spread(0.0)
         for start in range(0, width, WIDTH):
-            variances += self.variances[lanes(start)]
+            at = lanes(start)
+            variances += self.variances[at]
+            changes += abs(self.overall + self.relevances[at] - self.exponents[at])
+        self.version += total(changes) > 0
+        for start in range(0, width if total(changes) else 0, WIDTH):
+            self.exponents[lanes(start)] = exponent = self.overall + self.relevances[lanes(start)]
+            self.emphases[lanes(start)] = exp(exponent)
         self.variance = variance = total(variances)
         unit = self.fixed or _SHARPNESS / (variance if variance > _LEAST_VARIANCE else 1.0)
         self.unit = unit
         for start in range(0, width, WIDTH):
-            at = lanes(start)
-            self.emphases[at] = emphasis = exp(self.overall + self.relevances[at])
-            self.weights[at] = unit * emphasis
+            self.weights[lanes(start)] = unit * self.emphases[lanes(start)]
 
     def current_weights(self) -> Floats:
         """As `refresh` would set them, without disturbing an event that waits for its label."""
@@ -96,21 +102,28 @@ class Metric(State):
     @compiled
     def learn(self, example: Example, points: FloatMatrix, size: int, pulls: Floats) -> None:
         """Take an adaptive step, given the loss's slope by the distance to each of the points."""
-        overall = squares = 0.0
+        # Backwards, for the last rows are still in the cache.
+        for j in range(self.width - 1, -1, -1):
+            self.slopes[j] = weighted_gaps(points[j], size, example.vector[j], pulls)
+        self.step(1)
+
+    @compiled
+    def step(self, events: int) -> None:
+        """Follow `slopes`, the slopes by the weights of the loss on this many events."""
+        overall, squares, memory = 0.0, 0.0, 1 - (1 - _MEMORY) * min(events, 1000)
         for j in range(self.width):
-            slope = self.weights[j] * weighted_gaps(points[j], size, example.vector[j], pulls)
-            self.slopes[j] = slope
+            self.slopes[j] = slope = self.weights[j] * self.slopes[j]
             overall += slope
             squares += slope * slope
-        self.overall_squares = _MEMORY * self.overall_squares + overall * overall
-        self.mean_squares = _MEMORY * self.mean_squares + squares / max(self.width, 1)
+        self.overall_squares = memory * self.overall_squares + overall * overall
+        self.mean_squares = memory * self.mean_squares + squares / max(self.width, 1)
         exponent = self.overall - _OVERALL_RATE * overall / sqrt(self.overall_squares + 1)
         self.overall = minimum(maximum(exponent, -_LARGEST_EXPONENT), _LARGEST_EXPONENT)
         # Without a shared part, a coordinate that hardly matters would move as fast as the rest.
         shared = 0.3 * self.mean_squares + 0.01
         for start in range(0, self.width, WIDTH):
             at = lanes(start)
-            self.squares[at] = _MEMORY * self.squares[at] + self.slopes[at] * self.slopes[at]
+            self.squares[at] = memory * self.squares[at] + self.slopes[at] * self.slopes[at]
             moved = self.relevances[at] - _RATE * self.slopes[at] / sqrt(self.squares[at] + shared)
             self.relevances[at] = minimum(maximum(moved, -_LARGEST_EXPONENT), _LARGEST_EXPONENT)
 

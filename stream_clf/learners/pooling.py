@@ -117,7 +117,7 @@ def _as_events(rule: SupportRule) -> tuple[FloatMatrix, Ints, Floats]:
 def _shrink_to_budget(rule: SupportRule, width: int, classes: int) -> None:
     rule.metric.refresh(width)
     while rule.size > rule.budget:
-        rule.shrink(rule.metric.width, classes, -1)
+        rule.shrink(rule.metric.width, classes)
 
 
 @kernel

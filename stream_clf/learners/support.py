@@ -13,15 +13,16 @@ from ..compiled import FloatMatrix, Floats, array, compiled, scratch
 from ..compiled.lanes import WIDTH, Lanes, lanes, maximum, minimum, padded, spread, total
 from ..features.example import COORDINATES, Example
 from ..features.featurizer import Featurizer
-from .matrices import dot
+from .matrices import clear
 from .metric import Metric
 from .rule import CLASSES, Conversion, Rule, Verdict
-from .vectors import combine, convert_points, fall, first_least, measure
+from .vectors import combine, convert_points, dots, fall, first_least, measure
 
 VECTORS = "support vectors"
 
 _TINY = 1e-300
 _PROBES = 32
+_NARROW, _TIE = 128, 1.001
 
 
 class SupportRule(Rule):
@@ -37,6 +38,7 @@ class SupportRule(Rule):
     l2: float
     settling: float
     """How fast the stiffness grows with the squared steps."""
+    merges: bool = True
 
     metric: Metric
     size: int
@@ -87,9 +89,10 @@ class SupportRule(Rule):
     def score(self, example: Example, verdict: Verdict) -> None:
         self.metric.refresh(example.width)
         self.compare(example.vector, self.metric.width)
+        dots(self.coefficients, self.size, self.values, verdict.classes, verdict.scores)
         unit = 1 / self.stiffness()
         for k in range(verdict.classes):
-            verdict.scores[k] = unit * dot(self.coefficients[k], self.values, self.size)
+            verdict.scores[k] *= unit
 
     @compiled
     def tune_metric(self, example: Example, verdict: Verdict, label: int, weight: float) -> None:
@@ -100,6 +103,10 @@ class SupportRule(Rule):
         combine(self.coefficients, self.size, self.steps, verdict.classes, self.blend)
         for start in range(0, self.size, WIDTH):
             self.blend[lanes(start)] *= self.values[lanes(start)]
+        self.pull_metric(example)
+
+    @compiled
+    def pull_metric(self, example: Example) -> None:
         self.metric.learn(example, self.points, self.size, self.blend)
 
     @compiled
@@ -117,40 +124,55 @@ class SupportRule(Rule):
     @compiled
     def add(self, example: Example, classes: int) -> None:
         """Store the example that was just scored."""
-        new, mass = self.size, 0.0
-        for j in range(self.metric.width):
-            self.points[j, new] = example.vector[j]
+        width, mass = self.metric.width, 0.0
+        for start in range(0, width, WIDTH):
+            self.by_coordinate[lanes(start)] = example.vector[lanes(start)]
         for k in range(classes):
-            self.coefficients[k, new] = self.steps[k]
             mass += self.steps[k] * self.steps[k]
         # Of equally weak vectors, the oldest goes first.
-        self.masses[new] = mass * (1 + 1e-9 * math.log1p(self.learned))
+        self.masses[self.size] = mass * (1 + 1e-9 * math.log1p(self.learned))
         self.squared_steps += min(mass, 4.0)
-        self.size += 1
-        if self.size > self.budget:
-            self.shrink(self.metric.width, classes, new)
+        if self.size < self.budget:
+            self.exchange(self.size, width, classes)
+            self.size += 1
+        else:
+            self._do_without_one(width, classes, True)
 
     @compiled
-    def shrink(self, width: int, classes: int, compared: int) -> None:
-        """Do without one vector. `compared` is the one that `sums` and `values` are of, or -1."""
+    def shrink(self, width: int, classes: int) -> None:
+        """Keep one vector less."""
+        self.size -= 1
+        clear(self.by_coordinate, width)
+        for k in range(classes):
+            self.steps[k] = 0.0
+        self.exchange(self.size, width, classes)
+        self._do_without_one(width, classes, False)
+
+    @compiled
+    def _do_without_one(self, width: int, classes: int, compared: bool) -> None:
+        """The spare vector, or else the weakest. If `compared`, `sums` are of the spare one."""
         weakest = first_least(self.masses, self.size)
-        self.take_out(weakest, width, classes)
-        if weakest != compared:
+        # Merging the spare one needs no new distances, so among wide vectors it loses a tie.
+        tie = _TIE if self.merges and width > _NARROW else 1.0
+        if tie * self.masses[weakest] <= self.masses[self.size]:
+            self.exchange(weakest, width, classes)
+            compared = False
+        if not compared:
             self.compare(self.by_coordinate, width)
         self.make_up_for(width, classes)
 
     @compiled
-    def take_out(self, vector: int, width: int, classes: int) -> None:
-        """Move a vector to `by_coordinate` and `steps`; the last one takes its place."""
-        last = self.size = self.size - 1
-        for j in range(width):
-            self.by_coordinate[j] = self.points[j, vector]
-            self.points[j, vector] = self.points[j, last]
+    def exchange(self, vector: int, width: int, classes: int) -> None:
+        """Swap a vector with the spare one: `by_coordinate`, `steps`, and the rest at `size`."""
+        column, spare, masses = self.points[:width, vector], self.by_coordinate, self.masses
+        for j in range(len(column)):
+            column[j], spare[j] = spare[j], column[j]
         for k in range(classes):
-            self.steps[k] = self.coefficients[k, vector]
-            self.coefficients[k, vector] = self.coefficients[k, last]
-            self.coefficients[k, last] = 0.0
-        self.masses[vector], self.masses[last] = self.masses[last], self.masses[vector]
+            self.steps[k], self.coefficients[k, vector] = (
+                self.coefficients[k, vector],
+                self.steps[k],
+            )
+        masses[vector], masses[self.size] = masses[self.size], masses[vector]
         self.after_taking_out(vector, classes)
 
     @compiled
@@ -186,8 +208,9 @@ class SupportRule(Rule):
             self.blend[at] = shift
         partner = first_least(self.losses, self.size)
         shift, distance = self.blend[partner], self.sums[partner]
-        for j in range(width):
-            self.points[j, partner] += shift * (self.by_coordinate[j] - self.points[j, partner])
+        column, spare = self.points[: width if shift else 0, partner], self.by_coordinate
+        for j in range(len(column)):
+            column[j] += shift * (spare[j] - column[j])
         kept = math.exp(-distance * shift * shift)
         self.absorb(partner, classes, kept, math.exp(-distance * (1 - shift) * (1 - shift)))
 
@@ -222,7 +245,8 @@ class SupportRule(Rule):
 
     def vectors(self) -> tuple[FloatMatrix, FloatMatrix]:
         """The vectors as `[vector, coordinate]`, and their `[vector, class]` weights in scores."""
-        return self.points.T[: self.size], self.coefficients.T[: self.size] / self.stiffness()
+        points = np.asarray(self.points.T[: self.size], float)
+        return points, self.coefficients.T[: self.size] / self.stiffness()
 
     def strengths(self, features: Featurizer, classes: int) -> Floats:
         """How far the scores move apart over one unit of a feature, around some of the vectors."""

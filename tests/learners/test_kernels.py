@@ -196,6 +196,16 @@ def test_sparse_events_are_scored_by_their_distances_from_the_support_vectors(ma
 
 
 @both
+def test_the_width_is_learned_from_sparse_events(make):
+    gammas = learned(make(), categories(4000)).gammas
+    telling, others = (
+        np.median([g for name, g in gammas.items() if name.startswith("c0=") == tells])
+        for tells in (True, False)
+    )
+    assert telling > 2 * others
+
+
+@both
 def test_one_wild_unscaled_event_does_not_blur_the_kernel(make):
     rows = blobs(3000)
     clean = late_accuracy(make(scale=False), rows)
