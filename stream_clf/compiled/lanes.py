@@ -38,6 +38,11 @@ def scattered(positions: Any, start: int) -> Lanes:
     return positions[lanes(start)]
 
 
+def count_below(integers: Any, start: int, bound: int) -> int:
+    """How many of the eight integers from `start` on are less than the bound."""
+    return int(np.count_nonzero(integers[lanes(start)] < bound))
+
+
 def total(values: Lanes) -> float:
     """The sum over lanes, always in the same order."""
     return float(np.sum(values))

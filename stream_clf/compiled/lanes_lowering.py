@@ -48,7 +48,9 @@ def _define(function: Any, result_of: Callable[..., Any], emit: Callable[..., An
 
 
 def _spread(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(_VECTOR(ir.Undefined), value, _INT32(0))
+    first = builder.insert_element(
+        ir.VectorType(value.type, lanes.WIDTH)(ir.Undefined), value, _INT32(0)
+    )
     return builder.shuffle_vector(first, first, ir.VectorType(_INT32, lanes.WIDTH)(None))
 
 
@@ -167,6 +169,14 @@ def _scattered(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return cgutils.pack_array(builder, positions)
 
 
+def _count_below(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, values[0]).data
+    bounds = _spread(builder, values[2])
+    address = builder.bitcast(builder.gep(data, [values[1]]), bounds.type.as_pointer())
+    below = builder.icmp_signed("<", builder.load(address, align=8), bounds)
+    return builder.ctpop(builder.zext(builder.bitcast(below, ir.IntType(lanes.WIDTH)), _INT64))
+
+
 def _as_float(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return _spread(builder, context.cast(builder, values[0], signature.args[0], types.float64))
 
@@ -176,6 +186,7 @@ _SINGLES_ACCESS = (types.Array(types.float32, 1, "C"), INDEX)
 _define(lanes.lanes, lambda start: INDEX, lambda context, builder, signature, values: values[0])
 _define(lanes.spread, lambda value: FLOATS, _as_float)
 _define(lanes.scattered, lambda positions, start: SCATTERED, _scattered)
+_define(lanes.count_below, lambda integers, start, bound: types.int64, _count_below)
 _define(lanes.total, lambda values: types.float64, _total)
 _define(lanes.sums_before, lambda values: FLOATS, _sums_before)
 _define(lanes.last, lambda values: types.float64, _last)

@@ -61,10 +61,10 @@ class Featurizer(State):
             example.values[lanes(start)] = scaler.scaled(lanes(start), example.given[lanes(start)])
         for i in range(example.dense, example.size):
             slot = example.slots[i]
-            if slot == example.dense:
+            if is_token(example.keys[i]):
+                example.values[i] = example.given[i] * (slot != example.dense)
+            elif slot == example.dense:
                 example.values[i] = 0.0
-            elif is_token(example.keys[i]):
-                example.values[i] = example.given[i]
             else:
                 example.values[i] = scaler.scaled(self.rows[slot], example.given[i])
         for i in range(example.size, padded(example.size)):
@@ -140,27 +140,32 @@ class Featurizer(State):
     @compiled
     def _learn_others(self, feed: Feed) -> bool:
         example, projection, uses = self.example, self.projection, self.vocabulary.uses
-        changed, places = example.unknown > 0, self.slots_wanted
+        self._admit_unknown(feed)
+        changed = False
         for i in range(example.dense, example.size):
             slot, row = example.slots[i], -1
-            if slot == example.dense:
-                if places == 0:
-                    self.dropped += 1
-                    continue
-                places -= 1
-                slot = example.slots[i] = self._admit(feed, i)
-            uses[slot] += 1
-            if not is_token(example.keys[i]):
+            uses[slot] += slot != example.dense
+            if not is_token(example.keys[i]) and slot != example.dense:
                 row = self.rows[slot]
                 changed |= self.scaler.learn(row, example.given[i], self.events + 1)
-            # The first event's numbers are most likely the stream's columns.
-            is_column = row >= 0 and self.events == 0
-            if projection.max_width and (
-                is_column or projection.is_ready(slot, uses[slot], self.events)
-            ):
-                projection.place(example, slot, example.keys[i], row)
-                changed = True
+            if projection.max_width and slot != example.dense:
+                # The first event's numbers are most likely the stream's columns.
+                is_column = row >= 0 and self.events == 0
+                if is_column or projection.is_ready(slot, uses[slot], self.events):
+                    projection.place(example, slot, example.keys[i], row)
+                    changed = True
         return changed
+
+    @compiled
+    def _admit_unknown(self, feed: Feed) -> None:
+        example, places = self.example, self.slots_wanted
+        for i in self.gatherer.unknown[: example.unknown]:
+            if places and self.vocabulary.admits(example.keys[i]):
+                # A new token has no weight yet, so it leaves the prediction as it is.
+                example.slots[i], example.values[i] = self._admit(feed, i), example.given[i]
+                places -= 1
+            else:
+                self.dropped += 1
 
     def own_coordinate_slots(self) -> Ints:
         coordinates = self.projection.coordinates

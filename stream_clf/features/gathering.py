@@ -7,12 +7,13 @@ import numpy as np
 
 from ..compiled import Floats, Ints, State, compiled, scratch
 from ..compiled.bytewise import prefetch
-from ..compiled.lanes import WIDTH, lanes, scattered, spread
+from ..compiled.lanes import WIDTH, count_below, lanes, scattered, spread
 from .events import Events
 from .example import PRESENT, Example, is_usable
 from .vocabulary import Vocabulary
 
-_MOST_TO_RANK = 128
+_ALL_BUT_SIGN = 2**63 - 1
+_MOST_TO_RANK = 256
 _SHELL_GAPS = np.array([int(2.25**power) for power in range(18, -1, -1)])
 _tickets = itertools.count(1)
 
@@ -53,8 +54,12 @@ class Feed(State):
 
 class Gatherer(State):
     keys: Ints = scratch(PRESENT)
+    slots: Ints = scratch(PRESENT)
+    values: Floats = scratch(PRESENT)
     sources: Ints = scratch(PRESENT)
     order: Ints = scratch(PRESENT)
+    unknown: Ints = scratch(PRESENT)
+    """Where the features that have no slot stand in the example."""
 
     @compiled
     def room_wanted(self, feed: Feed, row: int, dense: int) -> int:
@@ -79,87 +84,71 @@ class Gatherer(State):
         self, feed: Feed, row: int, vocabulary: Vocabulary, example: Example
     ) -> None:
         events, numbers = feed.events, feed.events.matrix[row]
-        _expect(events, min(row + 1, len(events.starts) - 2), vocabulary)
-        count = 0
+        count, dense = 0, example.dense
         for column in feed.other_columns[: feed.other_count]:
             if numbers[column] == numbers[column]:
-                self.keys[count], self.sources[count] = events.columns.keys[column], column
+                key = events.columns.keys[column]
+                self._note(count, key, vocabulary.find(key), numbers[column], column)
                 count += 1
         for entry in range(events.starts[row], events.starts[row + 1]):
-            key = events.keys[entry]
-            slot = -1 if key & 1 else vocabulary.find(key)
-            if 0 <= slot < example.dense:
-                example.given[slot] = events.values[entry]
-                example.sources[slot] = len(numbers) + entry
-            else:
-                self.keys[count], self.sources[count] = key, len(numbers) + entry
-                count += 1
-        size = example.dense
-        for i in self.order[: _order_by_key(self.keys[:count], self.order)]:
-            source = self.sources[i]
-            value = (
-                numbers[source] if source < len(numbers) else events.values[source - len(numbers)]
-            )
+            key, value, source = events.keys[entry], events.values[entry], len(numbers) + entry
+            slot = vocabulary.find(key)
+            # Both are written, since a branch could not be predicted. Place `dense` is set below.
+            place = min(slot & _ALL_BUT_SIGN, dense)
+            example.given[place], example.sources[place] = value, source
+            self._note(count, key, slot, value, source)
+            count += place == dense
+        size = dense
+        for i in self.order[: _order_by_key(self.keys, count, self.order)]:
+            slot, value = self.slots[i], self.values[i]
             if is_usable(value):
-                example.keys[size], example.sources[size] = self.keys[i], source
-                example.given[size] = value
+                example.keys[size], example.sources[size] = self.keys[i], self.sources[i]
+                # The blank slot comes before all others that are not dense.
+                example.given[size], example.slots[size] = value, max(slot, dense)
+                self.unknown[example.unknown] = size
+                example.unknown += slot < 0
                 size += 1
             else:
                 example.unusable += value == value
-        for i in range(example.dense, size):
-            slot = vocabulary.find(example.keys[i])
-            example.slots[i] = slot if slot >= 0 else example.dense
-            example.unknown += slot < 0
-            prefetch(vocabulary.uses, example.slots[i])
         example.size = size
 
-
-@compiled
-def _expect(events: Events, row: int, vocabulary: Vocabulary) -> None:
-    """Have an event fetched from memory while the one before it is worked on."""
-    first, end, names = events.starts[row], events.starts[row + 1], events.names
-    for entry in range(first, end):
-        vocabulary.expect(events.keys[entry])
-    for entry in range(first, end, WIDTH):
-        prefetch(events.keys, entry + end - first)
-        prefetch(events.values, entry)
-        prefetch(names.offsets, entry + end - first)
-    for at in range(names.offsets[first], names.offsets[end], 8 * WIDTH):
-        prefetch(names.data, at)
+    @compiled
+    def _note(self, i: int, key: int, slot: int, value: float, source: int) -> None:
+        self.keys[i], self.slots[i], self.values[i], self.sources[i] = key, slot, value, source
 
 
 @compiled
-def _order_by_key(keys: Ints, order: Ints) -> int:
-    """List the positions of `keys` by key, the last alone of equal ones. Return how many."""
-    count, descents = len(keys), 0
+def _order_by_key(keys: Ints, count: int, order: Ints) -> int:
+    """List the first positions of `keys` by key, the last alone of equal ones. Return how many."""
+    descents = 0
     for i in range(count):
         order[i] = i
-        descents += i > 0 and keys[i] <= keys[i - 1]
+    for i in range(1, count):
+        descents += keys[i] <= keys[i - 1]
     if descents == 0:
         return count
     if count <= _MOST_TO_RANK:
-        _place_by_rank(keys, order)
+        _place_by_rank(keys, count, order)
     else:
-        _shell_sort(keys, order)
+        _shell_sort(keys[:count], order)
     kept = 0
-    for place in range(count):
-        i = order[place]
-        if i >= 0:
-            kept -= kept > 0 and keys[order[kept - 1]] == keys[i]
-            order[kept] = i
-            kept += 1
+    for i in order[:count]:
+        order[kept] = i
+        kept += i >= 0
     return kept
 
 
 @compiled
-def _place_by_rank(keys: Ints, order: Ints) -> None:
-    # Quadratic, but free of branches, so it beats a sort on lists as short as a sentence.
-    for i in range(len(keys)):
+def _place_by_rank(keys: Ints, count: int, order: Ints) -> None:
+    # Quadratic, but free of branches, so it beats a sort on lists as short as a paragraph.
+    for i in range(count):
         order[i] = -1
-    for i in range(len(keys)):
+    for i in range(WIDTH):
+        keys[count + i] = _ALL_BUT_SIGN
+    for i in range(count):
         rank = 0
-        for j in range(len(keys)):
-            rank += keys[j] < keys[i]
+        for start in range(0, count, WIDTH):
+            rank += count_below(keys, start, keys[i])
         order[rank] = i
 
 
@@ -175,3 +164,6 @@ def _shell_sort(keys: Ints, order: Ints) -> None:
                 order[place] = order[place - gap]
                 place -= gap
             order[place] = moving
+    for place in range(1, len(keys)):
+        if keys[order[place - 1]] == keys[order[place]]:
+            order[place - 1] = -1

@@ -6,7 +6,7 @@
 import numpy as np
 
 from ..compiled import Ints, State
-from ..compiled.lanes import padded
+from ..compiled.lanes import WIDTH, padded
 from .example import COORDINATES, PRESENT, SLOTS
 from .featurizer import Featurizer
 from .scaler import NUMBERS
@@ -42,7 +42,8 @@ def make_room(model: State, features: Featurizer) -> None:
 
 def _fit_slots(model: State, features: Featurizer, count: int) -> None:
     if count > len(features.rows):
-        model.resize(SLOTS, max(min(_roomy(count), features.max_features), count))
+        # Rows of a power of two in length would all compete for the same lines of the cache.
+        model.resize(SLOTS, max(min(_roomy(count), features.max_features), count) + WIDTH)
         features.vocabulary.rebuild_table()
 
 
@@ -79,6 +80,8 @@ def _drop_least_used(model: State, features: Featurizer) -> None:
     _keep_slots(model, features, kept)
     # Halving lets features that went out of use make way.
     np.ceil(vocabulary.uses / 2, out=vocabulary.uses)
+    if not len(vocabulary.turned_away):
+        vocabulary.resize("turned away", _roomy(2 * features.max_features))
     features.dropped += size - len(kept)
 
 

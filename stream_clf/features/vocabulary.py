@@ -4,9 +4,10 @@ import numpy as np
 
 from ..compiled import Bytes, Floats, IntMatrix, Ints, State, array, compiled, kernel, scratch
 from ..compiled.bytewise import prefetch
+from ..compiled.lanes import WIDTH
 from .example import SLOTS
 from .keys import shown
-from .texts import Texts, copy_bytes
+from .texts import Texts, append_bytes
 
 LONGEST_NAME = 200
 """Bytes kept of a name. Longer names are still told apart, by their keys."""
@@ -19,14 +20,15 @@ class Vocabulary(State):
     name_ends: Ints = array(SLOTS)
     names: Bytes = array("name bytes", used="names_size")
     names_size: int
-    # Open addressing over rows of (key, slot), at most half full.
+    # A byte of each key lately turned away. It is empty until the vocabulary has been full.
+    turned_away: Bytes = array("turned away")
+    # Open addressing over rows of a key and its slot plus one, about half full at most.
     table: IntMatrix = scratch(0, 2)
 
     @compiled
     def find(self, key: int) -> int:
         """The slot of a key, or -1."""
-        place = self._place(key)
-        return int(self.table[place, 1]) if self.table[place, 0] else -1
+        return int(self.table[self._place(key), 1] - 1)
 
     @compiled
     def expect(self, key: int) -> None:
@@ -34,19 +36,36 @@ class Vocabulary(State):
         prefetch(self.table[key >> 2 & len(self.table) - 1], 0)
 
     @compiled
+    def guess(self, key: int) -> int:
+        """Most often the slot of this key, found without a branch. Its `uses` are fetched."""
+        slot: int = self.table[key >> 2 & len(self.table) - 1, 1] - 1
+        prefetch(self.uses, slot)
+        return slot
+
+    @compiled
     def _place(self, key: int) -> int:
         mask = len(self.table) - 1
         place = key >> 2 & mask
-        while self.table[place, 0] != key and self.table[place, 0] != 0:
+        while (self.table[place, 0] != key) & (self.table[place, 0] != 0):
             place = (place + 1) & mask
         return place
+
+    @compiled
+    def admits(self, key: int) -> bool:
+        """Whether an unknown key is to get a slot. Once slots are scarce, it must come twice."""
+        if not len(self.turned_away):
+            return True
+        place, mark = key >> 2 & len(self.turned_away) - 1, key >> 36 & 0xFF | 1
+        is_back = self.turned_away[place] == mark
+        self.turned_away[place] = mark
+        return bool(is_back)
 
     @compiled
     def add(self, key: int, names: Texts, index: int) -> int:
         """Give the next slot to a key, whose name is `names[index]`."""
         start = names.offsets[index]
         end = min(names.offsets[index + 1], start + LONGEST_NAME)
-        self.names_size = copy_bytes(names.data, start, end, self.names, self.names_size)
+        self.names_size = append_bytes(names.data, start, end, self.names, self.names_size)
         slot = self.size
         self.keys[slot], self.name_ends[slot] = key, self.names_size
         self.size += 1
@@ -56,10 +75,10 @@ class Vocabulary(State):
     @compiled
     def enter(self, slot: int) -> None:
         place = self._place(self.keys[slot])
-        self.table[place, 0], self.table[place, 1] = self.keys[slot], slot
+        self.table[place, 0], self.table[place, 1] = self.keys[slot], slot + 1
 
     def rebuild_table(self) -> None:
-        size = 2 << max(len(self.keys) - 1, 0).bit_length()
+        size = 2 << max(len(self.keys) - WIDTH - 1, WIDTH).bit_length()
         if size == len(self.table):
             self.table.fill(0)
         else:
@@ -74,9 +93,8 @@ class Vocabulary(State):
         """Name the slots anew, after they were rearranged."""
         self.size, self.names_size = len(texts), len(texts.data)
         self.name_ends[: self.size] = texts.offsets[1:]
-        self.names = np.append(
-            texts.data, np.zeros(max(len(self.names) - self.names_size, 0), np.uint8)
-        )
+        self.names = np.zeros(max(len(self.names), self.names_size), np.uint8)
+        self.names[: self.names_size] = texts.data
         self.rebuild_table()
 
     def name(self, slot: int) -> str:

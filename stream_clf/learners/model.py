@@ -2,6 +2,9 @@
 
 from ..batch import NONE
 from ..compiled import FloatMatrix, Floats, Ints, State, array, compiled, large_kernel, scratch
+from ..compiled.bytewise import prefetch
+from ..compiled.lanes import WIDTH
+from ..features.events import Events
 from ..features.example import FEWEST_SLOTS, PRESENT, SLOTS, is_usable
 from ..features.featurizer import Featurizer
 from ..features.gathering import Feed
@@ -11,6 +14,7 @@ from .rule import CLASSES, Rule, Verdict
 NEEDS_ROOM = -2
 OPENING_LESSONS = 16
 _HEAVIEST = 1e30
+_SLOTS_THAT_STAY_CACHED = 2**12
 
 
 class Model(State):
@@ -54,6 +58,23 @@ class Model(State):
             raise
         for feed in feeds:
             feed.fit(self.features.example.dense)
+
+    @compiled
+    def look_ahead(self, events: Events, row: int) -> None:
+        """Have what the next two events need fetched from memory while this one is worked on."""
+        vocabulary, starts, names = self.features.vocabulary, events.starts, events.names
+        if vocabulary.size < _SLOTS_THAT_STAY_CACHED or row + 3 >= len(starts):
+            return
+        for entry in range(starts[row + 2], starts[row + 3]):
+            vocabulary.expect(events.keys[entry])
+        for entry in range(starts[row + 1], starts[row + 2]):
+            self.rule.expect(vocabulary.guess(events.keys[entry]))
+        for entry in range(starts[row + 2], starts[row + 3], WIDTH):
+            prefetch(events.keys, entry + 8 * WIDTH)
+            prefetch(events.values, entry)
+            prefetch(names.offsets, entry + 8 * WIDTH)
+        for at in range(names.offsets[starts[row + 1]], names.offsets[starts[row + 2]], 8 * WIDTH):
+            prefetch(names.data, at)
 
     @compiled
     def note_opening(self, label: int) -> None:
@@ -130,6 +151,7 @@ def follow(model: Model, plan: Plan) -> int:
                 verdict.classes = max(model.classes, 2)
                 stale = True
         if stale:
+            model.look_ahead(feed.events, row)
             features.scale()
             if not learning or model.rule.needs_verdict:
                 model.rule.predict(features, verdict)

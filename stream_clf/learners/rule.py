@@ -120,6 +120,10 @@ class Rule(State):
         raise NotImplementedError
 
     @compiled
+    def expect(self, slot: int) -> None:
+        """Start fetching what `predict` reads of this slot, which may be any number."""
+
+    @compiled
     def update(self, features: Featurizer, verdict: Verdict, label: int, weight: float) -> None:
         """Learn the example. `predict` has just run on it, so its scratch fields hold."""
         raise NotImplementedError

@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..compiled import FloatMatrix, Floats, array, compiled
+from ..compiled.bytewise import prefetch
 from ..compiled.lanes import (
     WIDTH,
     Lanes,
@@ -67,6 +68,11 @@ class GradientRule(LinearRule):
     def _weights(self, pull: Any, stiffness: Any, at: Lanes) -> Lanes:
         shrinkage = minimum(maximum(pull[at], -self.l1_so_far), self.l1_so_far)
         return (pull[at] - shrinkage) / (stiffness[at] + self.l2_so_far)
+
+    @compiled
+    def expect(self, slot: int) -> None:
+        prefetch(self.pull[1], slot)
+        prefetch(self.stiffness[1], slot)
 
     @compiled
     def score(self, example: Example, verdict: Verdict) -> None:
