@@ -1,6 +1,6 @@
 """Python that numba turns into machine code; docs/architecture.md has the rules for writing it."""
 
-from .kernel import compiled, kernel, large_kernel
+from .kernel import compiled, inlined, kernel, large_kernel
 from .state import (
     Axis,
     Bytes,
@@ -25,6 +25,7 @@ __all__ = [
     "State",
     "array",
     "compiled",
+    "inlined",
     "kernel",
     "large_kernel",
     "scratch",

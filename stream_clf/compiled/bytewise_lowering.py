@@ -25,6 +25,10 @@ def _store(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return context.get_dummy_value()
 
 
+def _address_as_number(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return builder.ptrtoint(_address(context, builder, signature, values), _WORD)
+
+
 def _prefetch(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     data = _address(context, builder, signature, values)
     # To read it, into every level of the cache, as data.
@@ -36,10 +40,18 @@ def _prefetch(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return context.get_dummy_value()
 
 
+def _folded_product(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    wide = ir.IntType(128)
+    product = builder.mul(*(builder.zext(value, wide) for value in values))
+    return builder.trunc(builder.xor(product, builder.lshr(product, wide(64))), _WORD)
+
+
 def _zero_bytes(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.lshr(builder.cttz(values[0], ir.IntType(1)(0)), _WORD(3))
 
 
+_define(bytewise.address_at, lambda data, at: types.int64, _address_as_number)
+_define(bytewise.folded_product, lambda first, second: types.uint64, _folded_product)
 _define(bytewise.prefetch, lambda values, at: types.none, _prefetch)
 _define(bytewise.word_at, lambda data, at: types.uint64, _load)
 _define(bytewise.put_word, lambda data, at, word: types.none, _store)

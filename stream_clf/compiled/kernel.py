@@ -15,6 +15,7 @@ P = ParamSpec("P")
 F = TypeVar("F", bound=Callable[..., Any])
 
 COMPILED: list[Callable[..., Any]] = []
+INLINED: list[Callable[..., Any]] = []
 
 _RELEASES_GIL = functools.cache(ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p))
 _HOLDS_GIL = functools.cache(ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_char_p))
@@ -29,6 +30,12 @@ def compiled(function: F) -> F:
     """Let compiled code call this function or `State` method. Python can still call it too."""
     COMPILED.append(function)
     return function
+
+
+def inlined(function: F) -> F:
+    """As `compiled`, for a small step of a hot loop that LLVM would leave as a call."""
+    INLINED.append(function)
+    return compiled(function)
 
 
 class Kernel(Generic[P]):

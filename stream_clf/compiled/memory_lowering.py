@@ -10,6 +10,8 @@ from llvmlite import ir
 from numba.core import lowering, typed_passes, types
 from numba.core.compiler_machinery import register_pass
 
+from .kernel import INLINED
+
 
 def mark(access: Any, field: str = "") -> Any:
     """Have a load or a store touch only fields of this name or, without one, only what is none."""
@@ -41,6 +43,8 @@ class _Lower(lowering.Lower):  # type: ignore[misc]
 
     def post_lower(self) -> None:
         super().post_lower()
+        if self.func_ir.func_id.func in INLINED:
+            self.function.attributes.add("alwaysinline")
         for step in (step for block in self.function.blocks for step in block.instructions):
             if step.opname in ("load", "store") and "tbaa" not in step.metadata:
                 mark(step)

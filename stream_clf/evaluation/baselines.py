@@ -49,11 +49,11 @@ def _run(
     most = totals[majority] if majority != NONE else 0.0
     for lesson in range(len(codes)):
         while event < due[lesson]:
-            majorities[np.uint64(event)], lasts[np.uint64(event)] = majority, last
+            majorities[event], lasts[event] = majority, last
             event += 1
         last = codes[lesson]
-        total = totals[np.uint64(last)] + weights[lesson]
-        totals[np.uint64(last)] = total
+        total = totals[last] + weights[lesson]
+        totals[last] = total
         majority = last if total > most else majority
         most = max(most, total)
     for rest in range(event, len(lasts)):

@@ -39,11 +39,11 @@ def _count(confusion: Confusion, scored: Scored, choices: Ints, out: FloatCube) 
     for window in range(len(scored.ends) + 1):
         end = scored.ends[window] if window < len(scored.ends) else len(choices)
         pane = confusion.pane
-        for i in range(np.uint64(start), np.uint64(end)):
+        for i in range(start, end):
             true, choice = np.uint64(scored.truth[i] + 1), np.uint64(choices[i] + 1)
             total[true, choice] += scored.weights[i]
             if len(by_pane):
-                by_pane[np.uint64(pane), true, choice] += scored.weights[i]
+                by_pane[pane, true, choice] += scored.weights[i]
         start = end
         if window < len(out):
             confusion.pane = (pane + 1) % len(by_pane)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ..batch import NONE, Labels
 from ..compiled import Bytes, Floats, Ints
 from ..features.events import Events
-from ..features.keys import CATEGORY_MARK, FIELD_BITS, WORD_MARK, field_hashes
+from ..features.keys import CATEGORY_MARK, FIELD_BITS, WORD_MARK, field_keys
 from ..features.texts import Texts
 from ..saved import Tree
 
@@ -154,7 +154,7 @@ class FieldSample:
         is_word = is_token & (np.append(data, np.uint8(0))[field_ends] == WORD_MARK)
         kept = np.flatnonzero(~is_word & (events.values == events.values))
         names = Texts.gather(data, starts[kept], field_ends[kept])
-        fields = field_hashes(names)[1]
+        fields = field_keys(names)
         self._name(fields, names, np.unique(fields, return_index=True)[1])
         is_prose = np.append(is_word[1:], False)
         kinds = np.where(is_token, np.where(is_prose, PROSE, CATEGORY), NUMBER).astype(np.uint8)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..compiled import Ints, State, array, compiled, kernel, scratch
-from ..features.keys import EMPTY_HASH, hash_bytes
+from ..features.keys import key_of
 from ..features.texts import Texts
 from ..saved import Tree
 
@@ -91,6 +91,5 @@ def _append_all(ring: IdRing, ids: Ints, times: Ints, places: Ints, labels: Ints
 def _hash_ids(ids: Texts, keys: Ints) -> None:
     for i in range(len(keys)):
         start, end = ids.offsets[i], ids.offsets[i + 1]
-        key = hash_bytes(EMPTY_HASH, ids.data, start, end)
-        # Buckets are picked by the low bits, which this hash mixes least.
-        keys[i] = key ^ (key >> 32 & 0xFFFFFFFF) if end > start else NO_ID
+        # Buckets are picked by the low bits, of which a key's first two are fixed.
+        keys[i] = key_of(ids.data, start, end) >> 2 if end > start else NO_ID

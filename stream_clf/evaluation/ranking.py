@@ -207,15 +207,15 @@ def _judge(
     one = judge.bits_of(1.0)
     for i in range(len(truth)):
         true, choice = truth[i], choices[i]
-        chosen = np.uint64(column_of[np.uint64(choice + 1)])
+        chosen = np.uint64(column_of[choice + 1])
         if chosen >= width or math.isnan(probabilities[i, chosen]):
             chances[i], keys[i] = math.nan, NO_KEY
             continue
-        column = np.uint64(column_of[np.uint64(true + 1)])
+        column = np.uint64(column_of[true + 1])
         chance = probabilities[i, column] if column < width else 0.0
         chances[i] = min(max(chance, EPSILON), 1 - EPSILON)
         subject = choice if positive < 0 else positive
-        column = np.uint64(column_of[np.uint64(subject + 1)])
+        column = np.uint64(column_of[subject + 1])
         score = min(max(bits[i, column], 0), one) if column < width else 0
         keys[i] = score << 1 | (true == subject)
 
@@ -235,13 +235,13 @@ def _areas(keys: Ints, weights: Floats, bounds: Ints, out: FloatMatrix) -> None:
         first = bounds[run]
         positives = everyone = positives_above = everyone_above = pairs = precisions = 0.0
         for i in range(bounds[run + 1] - 1, first - 1, -1):
-            key = keys[np.uint64(i)]
+            key = keys[i]
             if key == NO_KEY:
                 break
-            weight = weights[np.uint64(i)] if len(weights) else 1.0
+            weight = weights[i] if len(weights) else 1.0
             positives += weight * (key & 1)
             everyone += weight
-            if i == first or keys[np.uint64(i - 1)] >> 1 != key >> 1:
+            if i == first or keys[i - 1] >> 1 != key >> 1:
                 tied = positives - positives_above
                 pairs += (everyone - everyone_above - tied) * (positives_above + tied / 2)
                 precisions += tied * positives / everyone

@@ -5,8 +5,6 @@ A pane is one step of a window: a tumbling window has one, a sliding window seve
 
 import math
 
-import numpy as np
-
 from ..compiled import FloatCube, FloatMatrix, Floats, Ints, State, array, compiled, kernel, scratch
 
 METRICS = (
@@ -105,9 +103,9 @@ class Scored(State):
     @compiled
     def count_classes(self, counts: FloatMatrix, event: int, choice: int) -> None:
         true, weight = self.truth[event], self.weights[event]
-        counts[TRUE, np.uint64(true + 1)] += weight
-        counts[PREDICTED, np.uint64(choice + 1)] += weight
-        counts[HIT, np.uint64(true + 1)] += weight * (true == choice)
+        counts[TRUE, true + 1] += weight
+        counts[PREDICTED, choice + 1] += weight
+        counts[HIT, true + 1] += weight * (true == choice)
 
     @compiled
     def measure(
@@ -157,7 +155,7 @@ def _add_up(
     total, wrong, loss, judged = pane[WEIGHT], pane[WRONG], pane[LOSS], pane[JUDGED]
     b_total, b_wrong, b_loss, b_judged = block[WEIGHT], block[WRONG], block[LOSS], block[JUDGED]
     errors, repeats, was_wrong = 0, 0, tally.was_wrong
-    for i in range(np.uint64(start), np.uint64(end)):
+    for i in range(start, end):
         weight, is_wrong = scored.weights[i], scored.truth[i] != choices[i]
         scored.count_classes(counts, i, choices[i])
         errors, repeats, was_wrong = errors + is_wrong, repeats + (is_wrong & was_wrong), is_wrong

@@ -67,7 +67,7 @@ def _count(starts: Ints, keys: Ints, places: Any, counts: Ints, entries: Ints, k
     """Note the first entry of each new field, and return how many fields are known."""
     for event in range(len(starts) - 1):
         previous = -1
-        for entry in range(np.uint64(starts[event]), np.uint64(starts[event + 1])):
+        for entry in range(starts[event], starts[event + 1]):
             bits = keys[entry] >> _SHIFT & _MASK
             # A text's words and a list's items follow one another, and count once.
             if keys[entry] & 1 and bits != previous:

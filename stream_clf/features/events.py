@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..compiled import FloatMatrix, Floats, Ints, State
-from .keys import CATEGORY_MARK, WORD_MARK, field_hashes
+from .keys import CATEGORY_MARK, WORD_MARK, field_keys
 from .texts import Texts, offsets_of
 
 
@@ -21,7 +21,7 @@ class Columns(State):
 @functools.lru_cache(maxsize=64)
 def columns_named(names: tuple[str, ...]) -> Columns:
     texts = Texts.of(names)
-    return Columns(names=texts, keys=field_hashes(texts)[1])
+    return Columns(names=texts, keys=field_keys(texts))
 
 
 class Events(State):

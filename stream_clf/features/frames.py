@@ -12,7 +12,7 @@ from ..compiled import Bytes, FloatMatrix, Ints, kernel
 from ..errors import InputError
 from ..limits import MAX_CLASSES
 from .events import Events, columns_named
-from .keys import field_hashes
+from .keys import field_keys
 from .mappings import events_of, events_of_json
 from .roles import BY_VALUE, DROP, Roles
 from .tables import Table, by_rows, table_of
@@ -142,7 +142,7 @@ def _of_sparse(matrix: Any, roles: Roles) -> Events:
         columns=columns_named(()),
         matrix=np.empty((matrix.shape[0], 0)),
         starts=matrix.indptr,
-        keys=field_hashes(names)[1],
+        keys=field_keys(names),
         values=matrix.data,
         names=names,
     )

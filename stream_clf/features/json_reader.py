@@ -17,7 +17,7 @@ from ..limits import (
 )
 from .events import Events
 from .json_text import QUOTE, scan_bare_value, skip_spaces, unescape
-from .keys import EMPTY_HASH, field_hashes, hash_bytes
+from .keys import field_keys, key_of
 from .roles import BY_VALUE, DROP, Roles
 from .texts import Texts, copy_bytes
 from .writer import EventWriter
@@ -47,7 +47,7 @@ class JsonReader(State):
     """Nested names are joined by dots. In a list, a number or an object is named by position."""
 
     writer: EventWriter
-    special_hashes: Ints
+    special_keys: Ints
     special_roles: Ints
     # The first `capture_count` special fields are no features; their text is handed back.
     capture_count: int
@@ -58,7 +58,7 @@ class JsonReader(State):
     text: Bytes = scratch("record bytes")
     # One place for each open object or list.
     name_sizes: Ints = scratch(MAX_NESTING + 1)
-    name_hashes: Ints = scratch(MAX_NESTING + 1)
+    name_keys: Ints = scratch(MAX_NESTING + 1)
     roles: Ints = scratch(MAX_NESTING + 1)
     member_counts: Ints = scratch(MAX_NESTING + 1)
     closers: Ints = scratch(MAX_NESTING + 1)
@@ -71,7 +71,7 @@ class JsonReader(State):
         special |= {f: role for f, role in roles.by_field().items() if f not in special}
         super().__init__(
             writer=EventWriter(),
-            special_hashes=field_hashes(Texts.of(special))[0],
+            special_keys=field_keys(Texts.of(special)),
             special_roles=np.array(list(special.values()), np.int64),
             capture_count=len(self.capture),
         )
@@ -125,7 +125,7 @@ class JsonReader(State):
         if byte != _OPEN_OBJECT:
             return _NOT_AN_OBJECT
         depth = 0
-        self.name_sizes[0], self.name_hashes[0], self.roles[0] = 0, EMPTY_HASH, BY_VALUE
+        self.name_sizes[0], self.roles[0] = 0, BY_VALUE
         self.member_counts[0], self.closers[0], self.captures[0] = 0, _CLOSE_OBJECT, -1
         at += 1
         while depth >= 0:
@@ -144,14 +144,14 @@ class JsonReader(State):
                 return _BROKEN
             if size > MAX_NAME_BYTES:
                 return _LONG_NAME
-            name_hash = hash_bytes(self.name_hashes[depth], self.name, self.name_sizes[depth], size)
-            role, capture = self._role(depth, name_hash)
+            key = key_of(self.name, 0, size)
+            role, capture = self._role(depth, key)
             at, byte = skip_spaces(data, at, end)
             if byte == _OPEN_OBJECT or byte == _OPEN_LIST:  # noqa: SIM109
                 depth += 1
                 if depth >= MAX_NESTING:
                     return _TOO_DEEP
-                self.name_sizes[depth], self.name_hashes[depth] = size, name_hash
+                self.name_sizes[depth], self.name_keys[depth] = size, key
                 self.roles[depth], self.captures[depth], self.openings[depth] = role, capture, at
                 self.member_counts[depth] = 0
                 self.closers[depth] = _CLOSE_OBJECT if byte == _OPEN_OBJECT else _CLOSE_LIST
@@ -172,9 +172,9 @@ class JsonReader(State):
             if byte == QUOTE or role != BY_VALUE:
                 listed = self.closers[depth] == _CLOSE_LIST
                 field = self.name[: self.name_sizes[depth] if listed else size]
-                field_hash = self.name_hashes[depth] if listed else name_hash
-                value = self.writer.add_text(field, field_hash, role, text)
-            self.writer.add_number(self.name[:size], name_hash, value)
+                field_key = self.name_keys[depth] if listed else key
+                value = self.writer.add_text(field, field_key, role, text)
+            self.writer.add_number(self.name[:size], key, value)
         return 0 if skip_spaces(data, at, end)[0] == end else _BROKEN
 
     @compiled
@@ -203,10 +203,10 @@ class JsonReader(State):
         return at + 1 if byte == _COLON else -1, size
 
     @compiled
-    def _role(self, depth: int, name_hash: int) -> tuple[int, int]:
+    def _role(self, depth: int, key: int) -> tuple[int, int]:
         """A field's role, and its place among the captured fields or -1."""
-        for i in range(len(self.special_hashes)):
-            if self.special_hashes[i] == name_hash:
+        for i in range(len(self.special_keys)):
+            if self.special_keys[i] == key:
                 role = DROP if self.roles[depth] == DROP else self.special_roles[i]
                 return role, i if i < self.capture_count else -1
         return self.roles[depth], -1

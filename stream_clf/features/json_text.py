@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from ..compiled import Bytes, compiled
+from ..compiled.bytewise import first_of_either, put_word, two_words
 from .numbers import scan_number
 
 QUOTE, _BACKSLASH, _SPACE, _U = b'"\\ u'
@@ -25,7 +26,7 @@ _LITERAL_VALUES = np.array(list(_LITERALS.values()))
 def skip_spaces(data: Bytes, at: int, end: int) -> tuple[int, int]:
     """Where the next byte that is no white space stands, and that byte (0 at the end)."""
     while at < end:
-        byte = int(np.int64(data[np.uint64(at)]))
+        byte = int(np.int64(data[at]))
         if byte > _SPACE or byte == 0:
             return at, byte
         at += 1
@@ -49,29 +50,32 @@ def scan_bare_value(data: Bytes, start: int, end: int) -> tuple[float, int]:
 
 @compiled
 def unescape(data: Bytes, at: int, end: int, target: Bytes, size: int) -> tuple[int, int]:
-    """Append the string that opens at `at` to `target[:size]`, which must have room for it.
+    """Append the string that opens at `at` to `target[:size]`, which needs room for it and 16 more.
 
     Return the position after its closing quote (-1 if it is broken) and the new size.
     """
     at += 1
     while at < end:
-        byte = data[np.uint64(at)]
+        low, high = two_words(data, at, end)
+        put_word(target, size, low)
+        put_word(target, size + 8, high)
+        plain = first_of_either(low, high, QUOTE, _BACKSLASH)
+        at, size = at + plain, size + plain
+        if plain == 16:
+            continue
         at += 1
-        if byte == QUOTE:
+        if data[at - 1] == QUOTE:
             return at, size
-        if byte == _BACKSLASH:
-            if at + 4 < end and data[at] == _U:
-                code, at = _code_point(data, at + 1, end)
-                if code < 0:
-                    break
-                size = _append_utf8(code, target, size)
-                continue
-            if at == end or _ESCAPED[data[at]] == 0:
+        if at + 4 < end and data[at] == _U:
+            code, at = _code_point(data, at + 1, end)
+            if code < 0:
                 break
-            byte = _ESCAPED[data[at]]
-            at += 1
-        target[np.uint64(size)] = byte
-        size += 1
+            size = _append_utf8(code, target, size)
+        elif at == end or _ESCAPED[data[at]] == 0:
+            break
+        else:
+            target[size] = _ESCAPED[data[at]]
+            at, size = at + 1, size + 1
     return -1, size
 
 

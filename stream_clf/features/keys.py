@@ -6,43 +6,41 @@ so that an event whose fields are in key order has its tokens in key order too.
 
 import numpy as np
 
-from ..compiled import Bytes, Ints, compiled, kernel
+from ..compiled import Bytes, Ints, compiled, inlined, kernel
+from ..compiled.bytewise import folded_product, two_words
 from .texts import Texts
-
-EMPTY_HASH = -0x340D631B7BDDDCDB  # FNV-1a's offset basis
 
 # In a token's name, these stand between the field and the category or word.
 CATEGORY_MARK = 0x1F
 WORD_MARK = 0x1E
 
 FIELD_BITS = -(1 << 44)
+_FIRST_FACTOR, _SECOND_FACTOR = np.uint64(0xD851F42D4C957F2D), np.uint64(0xA545F4914F6CDD1D)
 _SHOWN_MARKS = {CATEGORY_MARK: "=", WORD_MARK: ":"}
 
 
-@compiled
-def hash_byte(running: int, byte: int) -> int:
-    return (running ^ byte) * 0x100000001B3
+@inlined
+def hash_of(seed: int, data: Bytes, start: int, end: int) -> int:
+    """Two rounds of multiplying and folding for each sixteen bytes, after Wang Yi's wyhash."""
+    running = np.uint64(seed + (end - start + 1) * 0x1E3779B97F4A7C15)
+    while True:
+        low, high = two_words(data, start, end)
+        mixed = folded_product(low ^ _FIRST_FACTOR, high ^ running)
+        running, start = folded_product(mixed ^ running, _SECOND_FACTOR), start + 16
+        if start >= end:
+            return int(np.int64(running))
 
 
 @compiled
-def hash_bytes(running: int, data: Bytes, start: int, end: int) -> int:
-    for position in range(start, end):
-        running = hash_byte(running, data[np.uint64(position)])
-    return running
+def key_of(data: Bytes, start: int, end: int) -> int:
+    """The key of a field with this name, and of a number in it. It is even and never zero."""
+    return hash_of(0, data, start, end) & -2 | 2
 
 
 @compiled
-def number_key(field_hash: int) -> int:
-    """Scramble a hash into a key, which is even and never zero."""
-    key = (field_hash ^ (field_hash >> 32 & 0xFFFFFFFF)) * 0x5851F42D4C957F2D
-    key = (key ^ (key >> 29 & 0x7FFFFFFFF)) * 0x2545F4914F6CDD1D
-    return (key ^ (key >> 32 & 0xFFFFFFFF)) & -2 | 2
-
-
-@compiled
-def token_key(field_hash: int, token_hash: int) -> int:
-    """The odd key of a token; `token_hash` continues `field_hash` over the mark and the token."""
-    return number_key(field_hash) & FIELD_BITS | number_key(token_hash) & ~FIELD_BITS | 1
+def token_key(field_key: int, token_hash: int) -> int:
+    """An odd key. The hash is of the token's bytes, seeded with its field's key plus its mark."""
+    return field_key & FIELD_BITS | token_hash & ~FIELD_BITS | 1
 
 
 @compiled
@@ -50,12 +48,11 @@ def is_token(key: int) -> bool:
     return key & 1 == 1
 
 
-def field_hashes(names: Texts) -> tuple[Ints, Ints]:
-    """The hash of each field's name, and the key of a number in that field."""
-    hashes, keys = np.empty((2, len(names)), np.int64)
+def field_keys(names: Texts) -> Ints:
+    keys = np.empty(len(names), np.int64)
     if len(names):  # so that importing compiles nothing
-        _hash_fields(names, hashes, keys)
-    return hashes, keys
+        _key_fields(names, keys)
+    return keys
 
 
 def shown(name: str) -> str:
@@ -64,7 +61,6 @@ def shown(name: str) -> str:
 
 
 @kernel
-def _hash_fields(names: Texts, hashes: Ints, keys: Ints) -> None:
+def _key_fields(names: Texts, keys: Ints) -> None:
     for i in range(len(keys)):
-        hashes[i] = hash_bytes(EMPTY_HASH, names.data, names.offsets[i], names.offsets[i + 1])
-        keys[i] = number_key(hashes[i])
+        keys[i] = key_of(names.data, names.offsets[i], names.offsets[i + 1])

@@ -30,22 +30,15 @@ def scan_number(data: Bytes, start: int, end: int) -> tuple[float, int]:
     """Read the decimal number at `start`. Return it and where it stops, or NaN and `start`."""
     # Most numbers have few digits and no exponent, and take no branch that depends on them.
     if start + 24 <= len(data):
-        negative = data[np.uint64(start)] == _MINUS
+        negative = data[start] == _MINUS
         at = start + negative
         whole, whole_size = _leading_digits(word_at(data, at))
         at += whole_size
-        has_point = data[np.uint64(at)] == _POINT
+        has_point = data[at] == _POINT
         fraction, size = _leading_digits(word_at(data, at + 1) if has_point else np.uint64(0))
         at += has_point + size
-        if (
-            0 < whole_size < 8
-            and size < 8
-            and at <= end
-            and data[np.uint64(at)] | _LOWER_CASE_BIT != _E
-        ):
-            value = (whole * _WHOLE_POWERS[np.uint64(size)] + fraction) / _SIGNED_POWERS[
-                np.uint64(size + 8 * negative)
-            ]
+        if 0 < whole_size < 8 and size < 8 and at <= end and data[at] | _LOWER_CASE_BIT != _E:
+            value = (whole * _WHOLE_POWERS[size] + fraction) / _SIGNED_POWERS[size + 8 * negative]
             return value, at
     return _scan_any_number(data, start, end)
 
@@ -56,7 +49,7 @@ def short_number(data: Bytes, start: int, end: int) -> tuple[bool, float]:
 
     Nine bytes from `start` on must exist.
     """
-    negative = data[np.uint64(start)] == _MINUS
+    negative = data[start] == _MINUS
     size = end - start - negative
     digits = (word_at(data, start + negative) ^ EVERY_BYTE * np.uint64(_ZERO)) << (-8 * size & 63)
     point = _not_digits(digits) >> 7
@@ -68,7 +61,7 @@ def short_number(data: Bytes, start: int, end: int) -> tuple[bool, float]:
     number = _eight_digits((others & before) << 8 | others & ~before)
     decimals = (7 - zero_bytes_before(point | np.uint64(1 << 56))) + 8 * negative
     return is_plain & (int(np.int64(has_point)) < size) & (size <= 8), number / _SIGNED_POWERS[
-        np.uint64(decimals)
+        decimals
     ]
 
 
@@ -106,7 +99,7 @@ def _scan_any_number(data: Bytes, start: int, end: int) -> tuple[float, int]:
             digits = digits * _WHOLE_POWERS[size] + run
             at, exponent = at + size, exponent - size * has_point
             continue
-        digit = int(np.int64(data[np.uint64(at)])) - _ZERO
+        digit = int(np.int64(data[at])) - _ZERO
         if 0 <= digit <= 9:
             if digits < 9 * 10**17:
                 digits = digits * 10 + digit

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from ..compiled import Bytes, Ints, State, compiled, kernel
-from ..compiled.bytewise import put_word, word_at
+from ..compiled import Bytes, Ints, State, compiled, inlined, kernel
+from ..compiled.bytewise import put_word, two_words, word_at
 
 LONGEST_DECIMAL = len(str(-(2**63)))
 
@@ -81,20 +81,19 @@ def copy_bytes(source: Bytes, start: int, end: int, target: Bytes, at: int) -> i
     for _ in range(7):
         if start >= end:
             break
-        # Unsigned indices spare the check for negative ones.
-        target[np.uint64(at)] = source[np.uint64(start)]
+        target[at] = source[start]
         start, at = start + 1, at + 1
     return at
 
 
-@compiled
+@inlined
 def append_bytes(source: Bytes, start: int, end: int, target: Bytes, at: int) -> int:
     """Like `copy_bytes` but faster, for it may spoil the target's bytes behind the copy."""
-    size = end - start
-    if start + 16 <= len(source) and at + 16 <= len(target) and size <= 16:
-        put_word(target, at, word_at(source, start))
-        put_word(target, at + 8, word_at(source, start + 8))
-        return at + size
+    if end - start <= 16 <= len(target) - at:
+        low, high = two_words(source, start, end)
+        put_word(target, at, low)
+        put_word(target, at + 8, high)
+        return at + end - start
     return copy_bytes(source, start, end, target, at)
 
 

@@ -123,7 +123,7 @@ def _read_times(texts: Texts, codes: Ints, layouts: IntMatrix, times: Ints, prob
 def _part(text: Bytes, layout: Ints, part: int) -> int:
     number = 0
     for at in range(layout[2 * part], layout[2 * part + 1]):
-        number = number * 10 + int(np.int64(text[np.uint64(at)])) - 48
+        number = number * 10 + int(np.int64(text[at])) - 48
     return number
 
 

@@ -4,11 +4,20 @@ import math
 
 import numpy as np
 
-from ..compiled import Bytes, compiled
+from ..compiled import Bytes, compiled, inlined
+from ..compiled.bytewise import (
+    HIGH_BITS,
+    LOWER_CASE_BITS,
+    Word,
+    first_flagged,
+    flag_between,
+    flag_first_below,
+    two_words,
+)
 from .numbers import scan_number
 
 _LONGEST_SPELLING = 9
-_SPACE, _POINT, _ZERO = b" .0"
+_SPACE, _POINT, _ZERO, _A, _E, _Z = b" .0aez"
 
 
 def _packed(spelling: str) -> int:
@@ -34,11 +43,30 @@ for _spelling in _SPELLINGS:
 
 @compiled
 def trimmed(data: Bytes, start: int, end: int) -> tuple[int, int]:
-    while start < end and data[np.uint64(start)] <= _SPACE:
+    while start < end and data[start] <= _SPACE:
         start += 1
-    while start < end and data[np.uint64(end - 1)] <= _SPACE:
+    while start < end and data[end - 1] <= _SPACE:
         end -= 1
     return start, end
+
+
+@inlined
+def is_plain_category(text: Bytes) -> bool:
+    """Whether this is short, ASCII, one word, and at a glance no number. Most categories are."""
+    if not 0 < len(text) <= 16:
+        return False
+    low, high = two_words(text, 0, len(text))
+    lower = low | LOWER_CASE_BITS
+    has_letter = flag_between(lower, _A, _Z) != flag_between(lower, _E, _E)
+    kinds = _MAY_START[text[0]] & _MAY_END[text[len(text) - 1]]
+    size = first_flagged(flag_first_unusual(low), flag_first_unusual(high))
+    return bool((size == len(text)) & (kinds <= _NUMBER * has_letter))
+
+
+@compiled
+def flag_first_unusual(word: Word) -> Word:
+    """Flag a space, a control character or a byte beyond ASCII."""
+    return flag_first_below(word, _SPACE + 1) | word & HIGH_BITS
 
 
 @compiled
@@ -46,7 +74,7 @@ def read_number(data: Bytes, start: int, end: int) -> tuple[bool, float]:
     """Whether trimmed text is a number, a boolean or a missing value (NaN), and its value."""
     if start == end:
         return True, math.nan
-    kinds = _MAY_START[data[np.uint64(start)]] & _MAY_END[data[np.uint64(end - 1)]]
+    kinds = _MAY_START[data[start]] & _MAY_END[data[end - 1]]
     if kinds & _NUMBER:
         value, stop = scan_number(data, start, end)
         if stop == end:

@@ -3,6 +3,15 @@
 import numpy as np
 
 from ..compiled import Bytes, compiled
+from ..compiled.bytewise import (
+    HIGH_BITS,
+    LOWER_CASE_BITS,
+    Word,
+    first_flagged,
+    flag_between,
+    put_word,
+    two_words,
+)
 
 _SPACE, _ZERO, _NINE, _A, _Z = b" 09az"
 
@@ -21,7 +30,7 @@ SEPARATOR, LETTER, WHOLE_WORD = range(3)
 @compiled
 def character_at(data: Bytes, at: int, end: int) -> tuple[int, int, int]:
     """The character's kind, its size in bytes, and its lower-case code if of one or two bytes."""
-    lead = int(np.int64(data[np.uint64(at)]))
+    lead = int(np.int64(data[at]))
     size = 1 if lead < 0xC0 else 2 if lead < 0xE0 else 3 if lead < 0xF0 else 4
     if 0x80 <= lead < 0xC2 or at + size > end:
         return SEPARATOR, 1, 0
@@ -58,13 +67,12 @@ def next_word(data: Bytes, at: int, end: int, word: Bytes) -> tuple[int, int]:
 
     A long number becomes `#` for each digit: its length says more than its value.
     """
-    size = digits = 0
+    at += at < end and data[at] == _SPACE
+    size = _plain_word(data, at, end, word)
+    if size:
+        return size, at + size
+    digits = 0
     while at < end:
-        byte = data[np.uint64(at)]
-        if _A <= byte | 32 <= _Z and size < len(word):
-            word[np.uint64(size)] = byte | 32
-            at, size = at + 1, size + 1
-            continue
         kind, width, code = character_at(data, at, end)
         if size and kind != LETTER:
             break
@@ -85,3 +93,21 @@ def next_word(data: Bytes, at: int, end: int, word: Bytes) -> tuple[int, int]:
         for offset in range(size):
             word[offset] = 35
     return size, at
+
+
+@compiled
+def _plain_word(data: Bytes, at: int, end: int, word: Bytes) -> int:
+    """Take a short word of ASCII that starts with a letter, and return its size; or return 0."""
+    low, high = two_words(data, at, end)
+    size = first_flagged(_flag_non_word(low), _flag_non_word(high))
+    if size == 16 or low & np.uint64(0xFF) < 64 or (at + size < end and data[at + size] >= 0x80):
+        return 0
+    put_word(word, 0, low | LOWER_CASE_BITS)
+    put_word(word, 8, high | LOWER_CASE_BITS)
+    return size
+
+
+@compiled
+def _flag_non_word(word: Word) -> Word:
+    known = flag_between(word | LOWER_CASE_BITS, _A, _Z) | flag_between(word, _ZERO, _NINE)
+    return (~known | word) & HIGH_BITS

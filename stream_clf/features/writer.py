@@ -1,18 +1,20 @@
 """Collects the sparse entries that a reader finds."""
 
+from typing import Any
+
 import numpy as np
 
-from ..compiled import Bytes, Floats, Ints, State, array, compiled, scratch
+from ..compiled import Bytes, Floats, Ints, State, array, compiled, inlined, scratch
 from ..limits import MAX_FEATURES_PER_EVENT, MAX_RECORD_BYTES
 from .events import Events, columns_named
-from .keys import CATEGORY_MARK, WORD_MARK, hash_byte, number_key, token_key
+from .keys import CATEGORY_MARK, WORD_MARK, hash_of, token_key
 from .roles import BY_VALUE, TEXT
-from .texts import Texts, copy_bytes
-from .values import end_without_zero_fraction, read_number, trimmed
+from .texts import Texts, append_bytes
+from .values import end_without_zero_fraction, is_plain_category, read_number, trimmed
 from .words import is_prose, next_word
 
 _MAX_NAME_BYTES_PER_EVENT = 8 * MAX_RECORD_BYTES
-_SPACE = ord(" ")
+_FEWEST_HANDED_OVER = 2**14
 
 
 class EventWriter(State):
@@ -47,19 +49,29 @@ class EventWriter(State):
         self.resize("name bytes", 2 * len(self.names))
         self.overflowed = False
 
-    def events(self, copy: bool = True) -> Events:
-        """The events kept since `start`. Without `copy`, they last until the next `start`."""
-        kept = np.copy if copy else np.asarray
-        entries = self.entry_count
-        name_offsets = kept(self.name_offsets[: entries + 1])
+    def events(self) -> Events:
+        """The events kept since `start`."""
+        entries, name_bytes = self.entry_count, self.name_offsets[self.entry_count]
         return Events(
             columns=columns_named(()),
             matrix=np.empty((self.event_count, 0)),
-            starts=kept(self.starts[: self.event_count + 1]),
-            keys=kept(self.keys[:entries]),
-            values=kept(self.values[:entries]),
-            names=Texts(offsets=name_offsets, data=kept(self.names[: name_offsets[-1]])),
+            starts=self._handed_over("starts", self.event_count + 1),
+            keys=self._handed_over("keys", entries),
+            values=self._handed_over("values", entries),
+            names=Texts(
+                offsets=self._handed_over("name_offsets", entries + 1),
+                data=self._handed_over("names", name_bytes),
+            ),
         )
+
+    def _handed_over(self, field: str, size: int) -> Any:
+        """The start of an array, for keeps. A large, well filled one is replaced, not copied."""
+        values = getattr(self, field)
+        if size < max(len(values) // 4, _FEWEST_HANDED_OVER):
+            return values[:size].copy()
+        setattr(self, field, fresh := np.empty_like(values))
+        fresh[0] = 0
+        return values[:size]
 
     @compiled
     def keep_event(self) -> None:
@@ -90,51 +102,51 @@ class EventWriter(State):
         return bool(too_many or name_bytes > _MAX_NAME_BYTES_PER_EVENT)
 
     @compiled
-    def add_number(self, field: Bytes, field_hash: int, value: float) -> None:
-        if value == value and self._add_entry(field, 0, value) >= 0:
-            self.keys[np.uint64(self.entry_count - 1)] = number_key(field_hash)
+    def add_number(self, field: Bytes, field_key: int, value: float) -> None:
+        if value == value:
+            self._add_entry(field, 0, field_key, value)
 
-    @compiled
-    def add_token(self, field: Bytes, field_hash: int, mark: int, token: Bytes) -> bool:
-        """Return whether the token has a space or a sign of several bytes, as prose would."""
-        at, names, entry = self._add_entry(field, 1 + len(token), 1.0), self.names, self.entry_count
-        if at < 0:
-            return False
-        names[np.uint64(at)] = mark
-        token_hash, may_be_prose = hash_byte(field_hash, mark), False
-        for offset in range(len(token)):
-            byte = names[np.uint64(at + 1 + offset)] = token[offset]
-            token_hash = hash_byte(token_hash, byte)
-            may_be_prose |= bool(np.int8(byte) <= _SPACE)
-        self.keys[np.uint64(entry - 1)] = token_key(field_hash, token_hash)
-        return may_be_prose
+    @inlined
+    def _add_token(self, field: Bytes, field_key: int, mark: int, token: Bytes) -> None:
+        key = token_key(field_key, hash_of(field_key + mark, token, 0, len(token)))
+        at = self._add_entry(field, 1 + len(token), key, 1.0)
+        if at >= 0:
+            self.names[at] = mark
+            append_bytes(token, 0, len(token), self.names, at + 1)
 
-    @compiled
-    def _add_entry(self, field: Bytes, more_bytes: int, value: float) -> int:
+    @inlined
+    def _add_entry(self, field: Bytes, more_bytes: int, key: int, value: float) -> int:
         """Return where the rest of the entry's name goes, or -1 if there is no room."""
         entry = self.entry_count
-        at = self.name_offsets[np.uint64(entry)]
-        if entry + 1 == len(self.keys) or at + len(field) + more_bytes > len(self.names):
+        at = self.name_offsets[entry]
+        end = at + len(field) + more_bytes
+        if entry + 1 == len(self.keys) or end + 16 > len(self.names):
             self.overflowed = True
             return -1
-        self.name_offsets[np.uint64(entry + 1)] = at + len(field) + more_bytes
-        self.values[np.uint64(entry)] = value
+        self.keys[entry], self.values[entry], self.name_offsets[entry + 1] = key, value, end
         self.entry_count = entry + 1
-        return copy_bytes(field, 0, len(field), self.names, at)
+        return append_bytes(field, 0, len(field), self.names, at)
+
+    @inlined
+    def add_text(self, field: Bytes, field_key: int, role: int, text: Bytes) -> float:
+        """Add what this text stands for. A number is returned instead, and NaN otherwise."""
+        if role == TEXT or not is_plain_category(text):
+            return self._add_any_text(field, field_key, role, text)
+        self._add_token(field, field_key, CATEGORY_MARK, text)
+        return np.nan
 
     @compiled
-    def add_text(self, field: Bytes, field_hash: int, role: int, text: Bytes) -> float:
-        """Add what this text stands for. A number is returned instead, and NaN otherwise."""
+    def _add_any_text(self, field: Bytes, field_key: int, role: int, text: Bytes) -> float:
         start, end = trimmed(text, 0, len(text))
         is_number, value = read_number(text, start, end)
         if is_number:
             if role == BY_VALUE or value != value:
                 return value
             end = end_without_zero_fraction(text, start, end)
-        may_be_prose = self.add_token(field, field_hash, CATEGORY_MARK, text[start:end])
-        if role == TEXT or (role == BY_VALUE and may_be_prose and is_prose(text, start, end)):
+        self._add_token(field, field_key, CATEGORY_MARK, text[start:end])
+        if role == TEXT or (role == BY_VALUE and is_prose(text, start, end)):
             while start < end:
                 size, start = next_word(text, start, end, self.word)
                 if size:
-                    self.add_token(field, field_hash, WORD_MARK, self.word[:size])
+                    self._add_token(field, field_key, WORD_MARK, self.word[:size])
         return np.nan

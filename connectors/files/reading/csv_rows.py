@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from stream_clf.compiled import Bytes, Floats, IntMatrix, Ints, State, compiled, kernel
-from stream_clf.compiled.bytewise import find_either, flag_first, word_at, zero_bytes_before
+from stream_clf.compiled.bytewise import find_either, first_flagged, flag_first, word_at
 from stream_clf.features.numbers import scan_number, short_number
-from stream_clf.features.values import trimmed
+from stream_clf.features.values import flag_first_unusual, trimmed
 from stream_clf.limits import MAX_RECORD_BYTES
 
 from .csv_numbers import NumberStyle
@@ -20,6 +20,9 @@ _QUOTE, _BACKSLASH, _RETURN, _POINT = b'"\\\r.'
 KEPT, NOT_CLOSED, LONG, WIDE = 0, -1, -2, -3
 _SKIPPED, _UNFINISHED = -4, -5
 START, END, OUTCOME = range(3)
+
+# Added to a value, since a branch on a gap could not be predicted.
+_MISSING_UNLESS = np.array([math.nan, -0.0])
 
 
 class CsvRows(State):
@@ -45,25 +48,31 @@ class CsvRows(State):
         at, column, cell_count = start, 0, 0
         while True:
             if self.style.group != _POINT:
-                at, passed = _read_short_numbers(data, at, separator, slots, column, numbers)
-                cell_count, column = passed if passed > column else cell_count, passed
+                at, column, filled = _read_short_numbers(
+                    data, at, separator, slots, column, numbers
+                )
+                cell_count = max(cell_count, filled)
+            if column < len(slots) and slots[column] < 0:
+                at, passed = self._read_short_texts(data, at, column)
+                if passed > column:
+                    cell_count = column = passed
             while separator == SPACE and at < size and data[at] == SPACE:
                 at += 1
             end = find_either(data, at, separator, NEWLINE)
-            is_row_end = end == size or data[np.uint64(end)] == NEWLINE
-            stop = end - (is_row_end and at < end and data[np.uint64(end - 1)] == _RETURN)
-            slot = slots[np.uint64(column)] if column < len(slots) else -1
+            is_row_end = end == size or data[end] == NEWLINE
+            stop = end - (is_row_end and at < end and data[end - 1] == _RETURN)
+            slot = slots[column] if column < len(slots) else -1
             value, scanned = math.nan, -1
             if slot >= 0 and self.style.group != _POINT:
                 value, scanned = scan_number(data, at, stop)
             if scanned == stop:
-                numbers[np.uint64(slot)] = value
+                numbers[slot] = value
                 has_text = at < stop
             else:
                 end, has_text = self._read_cell(data, at, stop, end, column)
                 if end < 0:
                     return end, line_end(data, start)
-                is_row_end = end == size or data[np.uint64(end)] == NEWLINE
+                is_row_end = end == size or data[end] == NEWLINE
             at, column = end + (not is_row_end), column + 1
             cell_count = column if has_text else cell_count
             if is_row_end:
@@ -80,13 +89,28 @@ class CsvRows(State):
         return KEPT, at
 
     @compiled
+    def _read_short_texts(self, data: Bytes, at: int, column: int) -> tuple[int, int]:
+        """Pass the cells that hold one short, unquoted word. Return the next and its column."""
+        table, separator = self.table, self.separator
+        while column < len(table.slots) and at + 17 <= len(data) and table.slots[column] < 0:
+            low, high = word_at(data, at), word_at(data, at + 8)
+            size = first_flagged(flag_first(low, separator), flag_first(high, separator))
+            plain = first_flagged(flag_first_unusual(low), flag_first_unusual(high))
+            is_word = 0 < size <= min(plain, 15) and data[at] != _QUOTE
+            if not is_word or self.style.is_numeric[column]:
+                break
+            table.defer(column, data, at, at + size)
+            at, column = at + size + 1, column + 1
+        return at, column
+
+    @compiled
     def _read_cell(
         self, data: Bytes, at: int, stop: int, end: int, column: int
     ) -> tuple[int, bool]:
         """Defer the cell that, if unquoted, ends at `end`. Return its real end or an outcome."""
         at, stop = trimmed(data, at, stop)
         text = data
-        if at < stop and data[np.uint64(at)] == _QUOTE:
+        if at < stop and data[at] == _QUOTE:
             closed = self._read_quoted(data, at)
             if closed < 0:
                 return closed, False
@@ -95,7 +119,7 @@ class CsvRows(State):
                 at, stop = trimmed(text, 0, self.cell_size)
         has_text = at < stop
         if column < len(self.table.slots):
-            if self.style.is_numeric[np.uint64(column)] and has_text:
+            if self.style.is_numeric[column] and has_text:
                 size = self.style.respell(text[at:stop])
                 if size >= 0:
                     text, at, stop = self.style.digits, 0, size
@@ -108,7 +132,7 @@ class CsvRows(State):
         at, size, limit = start + 1, 0, min(len(data), start + MAX_RECORD_BYTES)
         spans_lines = False
         while at < limit:
-            byte = data[np.uint64(at)]
+            byte = data[at]
             at += 1
             if byte == _QUOTE:
                 end = at
@@ -127,7 +151,7 @@ class CsvRows(State):
                     return NOT_CLOSED if spans_lines else 0
             spans_lines |= byte == NEWLINE
             if byte != _RETURN:
-                self.cell[np.uint64(size)] = byte
+                self.cell[size] = byte
                 size += 1
         if limit - start == MAX_RECORD_BYTES:
             return NOT_CLOSED if spans_lines else LONG
@@ -148,19 +172,23 @@ class CsvRows(State):
 @compiled
 def _read_short_numbers(
     data: Bytes, at: int, separator: int, slots: Ints, column: int, numbers: Floats
-) -> tuple[int, int]:
-    """Pass the cells that hold the commonest kind of number. Return the next cell and column."""
-    while column < len(slots) and at + 16 <= len(data) and slots[np.uint64(column)] >= 0:
+) -> tuple[int, int, int]:
+    """Pass the cells that are empty or hold the commonest kind of number.
+
+    Return the next cell and column, and the column after the last number or 0.
+    """
+    filled, gap_size = 0, -1 if separator == SPACE else 0
+    while column < len(slots) and at + 16 <= len(data) and slots[column] >= 0:
         # With the end found first, the processor starts on the next cell during this one.
         low, high = word_at(data, at), word_at(data, at + 8)
-        size = zero_bytes_before(flag_first(low, separator))
-        end = at + size + (zero_bytes_before(flag_first(high, separator)) & -(size >> 3))
-        is_number, value = short_number(data, at, end)
-        if not is_number:
+        size = first_flagged(flag_first(low, separator), flag_first(high, separator))
+        is_number, value = short_number(data, at, at + size)
+        if not is_number | (size == gap_size):
             break
-        numbers[np.uint64(slots[np.uint64(column)])] = value
-        at, column = end + 1, column + 1
-    return at, column
+        numbers[slots[column]] = value + _MISSING_UNLESS[int(is_number)]
+        at, column = at + size + 1, column + 1
+        filled = column if is_number else filled
+    return at, column, filled
 
 
 @kernel

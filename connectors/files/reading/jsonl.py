@@ -106,7 +106,7 @@ def _split_values(data: Bytes, is_last: bool, one_array: bool, starts: Ints, end
     start = -1
     in_string = False
     while at < len(data):
-        byte = data[np.uint64(at)]
+        byte = data[at]
         if in_string:
             in_string = byte != _QUOTE
             at += byte == _BACKSLASH

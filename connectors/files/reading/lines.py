@@ -15,7 +15,7 @@ def count_newlines(data: Bytes) -> int:
     while at + _STRIDE <= len(data):
         within = np.uint8(0)  # narrow, so that a whole vector of bytes is counted at once
         for offset in range(_STRIDE):
-            within = np.uint8(within + (data[np.uint64(at + offset)] == NEWLINE))
+            within = np.uint8(within + (data[at + offset] == NEWLINE))
         count, at = count + int(np.int64(within)), at + _STRIDE
     for position in range(at, len(data)):
         count += data[position] == NEWLINE
@@ -28,7 +28,7 @@ def line_end(data: Bytes, at: int) -> int:
     while at + _STRIDE <= len(data):
         found = False
         for offset in range(_STRIDE):  # without an early exit, this is one vector comparison
-            found |= data[np.uint64(at + offset)] == NEWLINE
+            found |= data[at + offset] == NEWLINE
         if found:
             break
         at += _STRIDE

@@ -3,7 +3,16 @@
 import numpy as np
 
 from stream_clf.compiled import Bytes, IntMatrix, Ints, State, compiled, kernel
-from stream_clf.features.keys import EMPTY_HASH, hash_byte, number_key
+from stream_clf.compiled.bytewise import (
+    Word,
+    find_either,
+    first_flagged,
+    flag_first,
+    flag_first_below,
+    put_word,
+    two_words,
+)
+from stream_clf.features.keys import key_of
 from stream_clf.features.numbers import scan_number
 from stream_clf.features.roles import BY_VALUE, DROP
 from stream_clf.features.writer import EventWriter
@@ -28,7 +37,7 @@ class PairLines(State):
     has_namespaces: bool
     reads_words: bool
     """Whether a name without a value is a category, which costs a model less than a number."""
-    special_hashes: Ints
+    special_keys: Ints
     special_roles: Ints
     spans: IntMatrix
     name: Bytes
@@ -42,10 +51,9 @@ class PairLines(State):
         at = self._read_label(data, start, end)
         if at < 0:
             return -at
-        prefix, prefix_hash, prefix_role, scale = 0, EMPTY_HASH, BY_VALUE, 1.0
-        namespace_hash = EMPTY_HASH
+        prefix, prefix_role, scale = 0, BY_VALUE, 1.0
         while at < end:
-            byte = data[np.uint64(at)]
+            byte = data[at]
             if byte <= SPACE:
                 at += 1
                 continue
@@ -53,35 +61,34 @@ class PairLines(State):
                 break
             is_namespace = byte == _BAR and self.has_namespaces
             if is_namespace:
-                at, prefix, prefix_hash, prefix_role = at + 1, 0, EMPTY_HASH, BY_VALUE
-            at, size, name_hash = self._read_name(data, at, end, prefix, prefix_hash)
+                at, prefix, prefix_role = at + 1, 0, BY_VALUE
+            at, size = self._read_name(data, at, end, prefix)
             if size > MAX_NAME_BYTES:
                 return _LONG_NAME
-            role = self._role(name_hash, prefix_role)
             value, first, is_number = 1.0, at, True
-            if at < end and data[np.uint64(at)] == _COLON:
+            if at < end and data[at] == _COLON:
                 first = at + 1
                 value, stop = scan_number(data, first, end)
                 at = _word_end(data, stop, end)
                 is_number = first < stop == at
             if at == first and not (self.has_namespaces and is_number):
                 return _BAD_PAIR
+            role = self._role(size, prefix_role)
             if is_namespace:
                 if not is_number:
                     return _BAD_PAIR
-                scale, prefix_role, namespace_hash = value, role, name_hash
+                scale, prefix_role = value, role
                 if size:
-                    self.name[size] = _DOT
-                    prefix, prefix_hash = size + 1, hash_byte(name_hash, _DOT)
+                    self.name[size], prefix = _DOT, size + 1
             elif role != DROP:
-                field, field_hash, text = size, name_hash, data[first:at]
+                field, text = size, data[first:at]
                 is_word = at == first and is_number and scale == 1 and self.reads_words
                 if is_word:
-                    field, field_hash, text = self._split_word(prefix, size, namespace_hash)
-                    role = self._role(field_hash, role)
+                    field, text = self._split_word(prefix, size)
+                    role = self._role(field, role)
                 if role != DROP and (is_word or not is_number or (role != BY_VALUE and at > first)):
-                    entries = self.writer.entry_count
-                    read = self.writer.add_text(self.name[:field], field_hash, role, text)
+                    entries, field_key = self.writer.entry_count, key_of(self.name, 0, field)
+                    read = self.writer.add_text(self.name[:field], field_key, role, text)
                     if self.writer.entry_count == entries:
                         value = value if is_word else read
                     elif is_number or self.has_namespaces:
@@ -89,42 +96,40 @@ class PairLines(State):
                     else:
                         return _BAD_PAIR
                 if role != DROP:
-                    self._add(size, name_hash, value * scale)
+                    self._add(size, value * scale)
         return 0
 
     @compiled
-    def _role(self, name_hash: int, inherited: int) -> int:
-        for i in range(len(self.special_hashes)):
-            if self.special_hashes[i] == name_hash:
+    def _role(self, size: int, inherited: int) -> int:
+        for i in range(len(self.special_keys)):
+            if self.special_keys[i] == key_of(self.name, 0, size):
                 return int(self.special_roles[i])
         return inherited
 
     @compiled
-    def _split_word(self, prefix: int, size: int, namespace_hash: int) -> tuple[int, int, Bytes]:
+    def _split_word(self, prefix: int, size: int) -> tuple[int, Bytes]:
         """A bare word as a category of its namespace, or of the field before its = sign."""
-        field_hash = hash_byte(namespace_hash, _DOT) if prefix else EMPTY_HASH
-        for at in range(prefix, size - 1):
-            if self.name[np.uint64(at)] == _EQUALS and at > prefix:
-                return at, field_hash, self.name[at + 1 : size]
-            field_hash = hash_byte(field_hash, self.name[np.uint64(at)])
-        return max(prefix - 1, 0), namespace_hash, self.name[prefix:size]
+        sign = find_either(self.name[:size], prefix + 1, _EQUALS, _EQUALS)
+        if sign < size - 1:
+            return sign, self.name[sign + 1 : size]
+        return max(prefix - 1, 0), self.name[prefix:size]
 
     @compiled
-    def _read_name(
-        self, data: Bytes, at: int, end: int, size: int, name_hash: int
-    ) -> tuple[int, int, int]:
-        while at < end and size <= MAX_NAME_BYTES:
-            byte = data[np.uint64(at)]
-            if byte <= SPACE or byte == _COLON or (byte == _BAR and self.has_namespaces):
-                break
-            self.name[np.uint64(size)] = byte
-            at, size, name_hash = at + 1, size + 1, hash_byte(name_hash, byte)
-        return at, size, name_hash
+    def _read_name(self, data: Bytes, at: int, end: int, size: int) -> tuple[int, int]:
+        """Append it to `name[:size]`. Return where it ends in each."""
+        taken, bar = 16, _BAR if self.has_namespaces else _COLON
+        while taken == 16 and size <= MAX_NAME_BYTES:
+            low, high = two_words(data, at, end)
+            put_word(self.name, size, low)
+            put_word(self.name, size + 8, high)
+            taken = first_flagged(_flag_name_end(low, bar), _flag_name_end(high, bar))
+            at, size = at + taken, size + taken
+        return at, size
 
     @compiled
-    def _add(self, size: int, name_hash: int, value: float) -> None:
+    def _add(self, size: int, value: float) -> None:
         """The values of a feature that a line repeats add up."""
-        writer, key, mask = self.writer, number_key(name_hash), len(self.seen) - 1
+        writer, key, mask = self.writer, key_of(self.name, 0, size), len(self.seen) - 1
         first, slot = writer.starts[writer.event_count], key >> 2 & mask
         while self.seen[slot] >= self.line_mark:
             entry = first + self.seen[slot] - self.line_mark
@@ -133,7 +138,7 @@ class PairLines(State):
                 return
             slot = (slot + 1) & mask
         entry = writer.entry_count
-        writer.add_number(self.name[:size], name_hash, value)
+        writer.add_number(self.name[:size], key, value)
         if writer.entry_count > entry:
             self.seen[slot] = self.line_mark + entry - first
 
@@ -165,8 +170,13 @@ class PairLines(State):
 
 
 @compiled
+def _flag_name_end(word: Word, bar: int) -> Word:
+    return flag_first_below(word, SPACE + 1) | flag_first(word, _COLON) | flag_first(word, bar)
+
+
+@compiled
 def _word_end(data: Bytes, at: int, end: int) -> int:
-    while at < end and data[np.uint64(at)] > SPACE and data[np.uint64(at)] != _BAR:
+    while at < end and data[at] > SPACE and data[at] != _BAR:
         at += 1
     return at
 

@@ -8,7 +8,7 @@ import numpy as np
 from stream_clf.compiled import Bytes
 from stream_clf.errors import InputError, UsageError
 from stream_clf.features.distinct import distinct
-from stream_clf.features.keys import field_hashes
+from stream_clf.features.keys import field_keys
 from stream_clf.features.roles import DROP
 from stream_clf.features.texts import Texts
 from stream_clf.features.writer import EventWriter
@@ -33,9 +33,9 @@ class LibsvmFile(TextFile):
             writer=EventWriter(),
             has_namespaces=self.has_namespaces,
             reads_words=self.has_namespaces and not _counts_words(head),
-            special_hashes=field_hashes(Texts.of(roles))[0],
+            special_keys=field_keys(Texts.of(roles)),
             special_roles=np.array(list(roles.values()), np.int64),
-            name=np.empty(MAX_NAME_BYTES + 2, np.uint8),
+            name=np.empty(MAX_NAME_BYTES + 32, np.uint8),
         )
         self._has_label_sets = False
         block = self.parse(np.frombuffer(head, np.uint8), is_all)

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import orjson
 
-from stream_clf.compiled import Bytes, FloatMatrix, IntMatrix, Ints, State, compiled
+from stream_clf.compiled import Bytes, FloatMatrix, IntMatrix, Ints, State, compiled, inlined
 from stream_clf.features.distinct import distinct
 from stream_clf.features.events import Events
-from stream_clf.features.keys import field_hashes
+from stream_clf.features.keys import field_keys
 from stream_clf.features.mappings import as_json
 from stream_clf.features.roles import BY_VALUE, DROP
 from stream_clf.features.texts import Texts, append_bytes
@@ -29,7 +29,7 @@ class Table(State):
 
     writer: EventWriter
     names: Texts
-    hashes: Ints
+    keys: Ints
     roles: Ints
     slots: Ints
     """Each column's place in the matrix, or -1."""
@@ -62,7 +62,7 @@ class Table(State):
         self.column_names = list(names)
         self.capture = list(filter(set(names).__contains__, capture))
         texts = Texts.of(names)
-        hashes, keys = field_hashes(texts)
+        keys = field_keys(texts)
         places = {name: place for place, name in enumerate(self.capture)}
         captures = np.array([places.get(name, -1) for name in names], np.int64)
         column_roles = np.where(captures >= 0, DROP, np.array(roles, np.int64))
@@ -70,7 +70,7 @@ class Table(State):
         super().__init__(
             writer=EventWriter(),
             names=texts,
-            hashes=hashes,
+            keys=keys,
             roles=column_roles,
             captures=captures,
             by_rank=order[column_roles[order] != DROP],
@@ -108,7 +108,7 @@ class Table(State):
         names = [self.column_names[column] for column in columns.tolist()]
         return self.writer.events().with_matrix(names, matrix), captured
 
-    @compiled
+    @inlined
     def defer(self, column: int, data: Bytes, start: int, end: int) -> None:
         """Keep a cell's text until its row is known to be whole."""
         place = self.captures[column]
@@ -153,11 +153,11 @@ class Table(State):
         if self.roles[column] == DROP:
             return
         name = self.names.data[self.names.offsets[column] : self.names.offsets[column + 1]]
-        value = self.writer.add_text(name, self.hashes[column], self.roles[column], text)
+        value = self.writer.add_text(name, self.keys[column], self.roles[column], text)
         if self.slots[column] >= 0:
             self.matrix[self.writer.event_count, self.slots[column]] = value
         elif value == value:
-            self.writer.add_number(name, self.hashes[column], value)
+            self.writer.add_number(name, self.keys[column], value)
             self.number_counts[column] += 1
 
 
