@@ -20,7 +20,7 @@ from ..compiled.foreign import (
     start_of,
 )
 from ..limits import MAX_NAME_BYTES, MAX_RECORD_BYTES
-from .keys import EMPTY_HASH, field_hashes, hash_bytes, number_key
+from .keys import field_keys, key_of
 from .roles import BY_VALUE, DROP, Roles
 from .texts import LONGEST_DECIMAL, Texts, write_decimal
 from .vocabulary import Vocabulary
@@ -41,7 +41,7 @@ class DictReader(State):
 
     writer: EventWriter
     numbers: Floats
-    role_hashes: Ints
+    role_keys: Ints
     roles: Ints
     # Key objects that came before, by open addressing over rows of (address, slot).
     seen: IntMatrix
@@ -65,7 +65,7 @@ class DictReader(State):
         super().__init__(
             writer=EventWriter(),
             numbers=np.full(slots, np.nan),
-            role_hashes=field_hashes(Texts.of(by_field))[0],
+            role_keys=field_keys(Texts.of(by_field)),
             roles=list(by_field.values()),
             seen=np.zeros((4 << slots.bit_length(), 2), np.int64),
             is_seen=np.zeros(slots, np.uint8),
@@ -118,9 +118,9 @@ class DictReader(State):
         is_named, name = self._text_of(key, 0)
         if not is_named or len(name) > MAX_NAME_BYTES:
             return False
-        name_hash, role = hash_bytes(EMPTY_HASH, name, 0, len(name)), BY_VALUE
+        field_key, role = key_of(name, 0, len(name)), BY_VALUE
         for i in range(len(self.roles)):
-            if self.role_hashes[i] == name_hash:
+            if self.role_keys[i] == field_key:
                 role = self.roles[i]
         if is_number and (role == DROP or number != number):
             return True
@@ -128,12 +128,12 @@ class DictReader(State):
             is_text, text = self._text_of(value, LONGEST_DECIMAL)
             if not is_text or role == DROP:
                 return is_text
-            number = self.writer.add_text(name, name_hash, role, text)
+            number = self.writer.add_text(name, field_key, role, text)
             if number != number:
                 return True
-        slot = vocabulary.find(number_key(name_hash))
+        slot = vocabulary.find(field_key)
         if not 0 <= slot < len(self.numbers):
-            self.writer.add_number(name, name_hash, number)
+            self.writer.add_number(name, field_key, number)
             return True
         self.numbers[slot] = number
         if not self.is_seen[slot]:
