@@ -5,6 +5,8 @@ from typing import Any
 from stream_clf.engine import Engine
 from stream_clf.errors import UsageError, suggestion
 
+_NESTED = (dict, list)
+
 
 class Figures(dict[str, Any]):
     """A dict whose items are attributes too."""
@@ -63,6 +65,10 @@ class Result(Figures):
 
 def _with_attributes(value: Any) -> Any:
     if isinstance(value, dict):
-        return Figures({name: _with_attributes(item) for name, item in value.items()})
+        figures = Figures(value)
+        for name, item in value.items():
+            if isinstance(item, _NESTED):
+                figures[name] = _with_attributes(item)
+        return figures
     is_nested = isinstance(value, list) and value and isinstance(value[0], dict)
     return list(map(_with_attributes, value)) if is_nested else value

@@ -8,16 +8,19 @@ from typing import Any, Self
 import numpy as np
 
 from ..batch import NONE, Batch, Labels
+from ..features.distinct import distinct_keys
 from ..features.events import Events
 from ..saved import Tree
 from .field_findings import findings
-from .field_profile import Profile
+from .field_leaks import leaks
+from .field_profile import Profile, SortedSample
 from .field_sample import FieldSample
 from .text_census import TextCensus
 
 MAX_FIELDS = 1000
 
 _FEW_EVENTS, _BATCHES_GATHERED = 8, 64
+_DIGITS = re.compile(r"(\d+)")
 
 
 class FieldHealth:
@@ -72,36 +75,39 @@ class FieldHealth:
         """Plain data. Its figures rest on `sampled` events; stray text is sought in all."""
         self._catch_up()
         sample = self._sample
-        profiles, unlisted = self._profiles()
+        profiles, values, unlisted = self._profiles()
         labels = Labels(sample.whole().labels, list(sample.label_codes))
+        leaking = leaks(values, np.array([p.distinct_numbers for p in profiles]), labels).tolist()
         return {
             "events": sample.events,
             "sampled": len(labels.codes),
             "fields": [profile.row() for profile in profiles],
             "unlisted_fields": unlisted,
-            "findings": findings(profiles, labels, sample.events),
+            "findings": findings(profiles, leaking, labels, sample.events),
         }
 
-    def _profiles(self) -> tuple[list[Profile], int]:
-        """The commonest fields in order of name, and how many others there are."""
+    def _profiles(self) -> tuple[list[Profile], SortedSample, int]:
+        """The commonest fields in order of name, their values, and how many others there are."""
         part, texts = self._sample.whole(), self._census.by_field()
-        owners = np.repeat(np.arange(len(part.sizes)), part.sizes)
-        order = np.argsort(part.fields, kind="stable")
-        keys, starts, sizes = np.unique(part.fields[order], return_index=True, return_counts=True)
-        names = map(self._sample.names.__getitem__, keys.tolist())
-        spans = dict.fromkeys(texts, (0, 0))
-        spans |= zip(names, zip(starts.tolist(), sizes.tolist(), strict=True), strict=True)
-        listed = sorted(spans, key=lambda name: (-spans[name][1], name))[:MAX_FIELDS]
-
-        def profile(name: str) -> Profile:
-            start, size = spans[name]
-            own = order[start : start + size]
-            found = owners[own], part.kinds[own], part.values[own]
-            return Profile(name, len(part.sizes), *found, *texts.get(name, (None, 0)))
-
-        return list(map(profile, sorted(listed, key=_natural_order))), len(spans) - len(listed)
+        codes, firsts = distinct_keys(part.fields)
+        names = [self._sample.names[key] for key in part.fields[firsts].tolist()]
+        sizes = dict.fromkeys(texts, 0) | dict(zip(names, np.bincount(codes).tolist(), strict=True))
+        listed = list(sizes)
+        if len(listed) > MAX_FIELDS:
+            listed = sorted(listed, key=lambda name: (-sizes[name], name))[:MAX_FIELDS]
+        places = {name: place for place, name in enumerate(sorted(listed, key=_natural_order))}
+        # All unlisted fields are counted as one more.
+        fields = np.array([places.get(name, len(places)) for name in names], np.int64)[codes]
+        values, sampled = SortedSample(part, fields), len(part.sizes)
+        profiles = [
+            Profile(name, sampled, *texts.get(name, (None, 0)), *figures)
+            for name, figures in zip(places, values.figures(len(places) + 1), strict=False)
+        ]
+        return profiles, values, len(sizes) - len(places)
 
 
 def _natural_order(name: str) -> tuple[str, str]:
     """Puts x2 before x10."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name.casefold()), name
+    parts = _DIGITS.split(name.casefold())
+    parts[1::2] = [digits.zfill(20) for digits in parts[1::2]]
+    return "".join(parts), name

@@ -1,15 +1,17 @@
 """An even sample of a stream's events, of bounded size, whatever the batches were."""
 
 from collections.abc import Hashable
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..batch import NONE, Labels
-from ..compiled import Bytes, Floats, Ints
+from ..compiled import Bytes, Floats, Ints, State, compiled, kernel
+from ..compiled.bytewise import find_either
+from ..features.distinct import distinct_keys
 from ..features.events import Events
-from ..features.keys import CATEGORY_MARK, FIELD_BITS, WORD_MARK, field_keys
+from ..features.keys import CATEGORY_MARK, FIELD_BITS, WORD_MARK, is_token, key_of
 from ..features.texts import Texts
 from ..saved import Tree
 
@@ -131,38 +133,58 @@ class FieldSample:
 
     def _read(self, events: Events, rows: Ints) -> tuple[Ints, Ints, Bytes, Floats]:
         """The sizes, fields, kinds and values of these events."""
-        matrix, columns = events.matrix[rows], events.columns
-        present = matrix == matrix
-        sizes, fields = present.sum(axis=1), np.broadcast_to(columns.keys, matrix.shape)[present]
-        kinds, values = np.full(len(fields), NUMBER, np.uint8), matrix[present]
-        self._name(columns.keys, columns.names, np.flatnonzero(present.any(axis=0)))
-        if not (events.starts[rows + 1] > events.starts[rows]).any():
-            return sizes, fields, kinds, values
-        owners, *more = self._read_entries(events.take(rows))
-        owners = np.concatenate([np.repeat(np.arange(len(rows)), sizes), owners])
-        order = np.argsort(owners, kind="stable")
-        pairs: Any = zip((fields, kinds, values), more, strict=True)
-        fields, kinds, values = (np.concatenate(pair)[order] for pair in pairs)
-        return np.bincount(owners, minlength=len(rows)), fields, kinds, values
+        entries = int((events.starts[rows + 1] - events.starts[rows]).sum())
+        most = len(rows) * events.matrix.shape[1] + entries
+        fields, sources = np.empty((2, most), np.int64)
+        found = _Found(sizes=np.empty_like(rows), field_keys=fields, sources=sources)
+        found.kinds, found.values = np.empty(most, np.uint8), np.empty(most)
+        _read_rows(events, rows, found)
+        fields, kinds, values = (a[: found.count] for a in (fields, found.kinds, found.values))
+        if entries or not self.names.keys() >= set(events.columns.keys.tolist()):
+            self._name(events, fields, sources)
+        return found.sizes, fields.copy(), kinds.copy(), values.copy()
 
-    def _read_entries(self, events: Events) -> tuple[Ints, Ints, Bytes, Floats]:
-        """Each entry's event, field, kind and value. Words only mark their text as prose."""
-        data, starts, ends = events.names.data, events.names.offsets[:-1], events.names.offsets[1:]
-        is_token = events.keys & 1 == 1
-        marks = np.append(np.flatnonzero((data == CATEGORY_MARK) | (data == WORD_MARK)), len(data))
-        field_ends = np.where(is_token, np.minimum(marks[marks.searchsorted(starts)], ends), ends)
-        is_word = is_token & (np.append(data, np.uint8(0))[field_ends] == WORD_MARK)
-        kept = np.flatnonzero(~is_word & (events.values == events.values))
-        names = Texts.gather(data, starts[kept], field_ends[kept])
-        fields = field_keys(names)
-        self._name(fields, names, np.unique(fields, return_index=True)[1])
-        is_prose = np.append(is_word[1:], False)
-        kinds = np.where(is_token, np.where(is_prose, PROSE, CATEGORY), NUMBER).astype(np.uint8)
-        values = np.where(is_token, events.keys & ~FIELD_BITS, events.values)
-        owners = np.repeat(np.arange(len(events)), np.diff(events.starts))
-        return owners[kept], fields, kinds[kept], values[kept]
-
-    def _name(self, keys: Ints, names: Texts, places: Ints) -> None:
-        for place, key in zip(places.tolist(), keys[places].tolist(), strict=True):
+    def _name(self, events: Events, fields: Ints, sources: Ints) -> None:
+        firsts = distinct_keys(fields)[1]
+        for key, source in zip(fields[firsts].tolist(), sources[firsts].tolist(), strict=True):
             if key not in self.names:
-                self.names[key] = names[place]
+                name = events.columns.names[~source] if source < 0 else events.names[source]
+                has_text = source >= 0 and is_token(events.keys[source])
+                self.names[key] = name.partition(chr(CATEGORY_MARK))[0] if has_text else name
+
+
+class _Found(State):
+    count: int
+    sizes: Ints
+    field_keys: Ints
+    kinds: Bytes
+    values: Floats
+    sources: Ints
+    """An entry, or the complement of a column."""
+
+    @compiled
+    def add(self, field: int, kind: int, value: float, source: int) -> None:
+        self.field_keys[self.count], self.kinds[self.count] = field, kind
+        self.values[self.count], self.sources[self.count] = value, source
+        self.count += value == value
+
+
+@kernel
+def _read_rows(events: Events, rows: Ints, found: _Found) -> None:
+    for i, row in enumerate(rows):
+        first = found.count
+        for column, key in enumerate(events.columns.keys):
+            found.add(key, NUMBER, events.matrix[row, column], ~column)
+        for entry in range(events.starts[row], events.starts[row + 1]):
+            key = events.keys[entry]
+            if not is_token(key):
+                found.add(key, NUMBER, events.values[entry], entry)
+                continue
+            name = events.names.data[events.names.offsets[entry] : events.names.offsets[entry + 1]]
+            mark = find_either(name, 0, CATEGORY_MARK, WORD_MARK)
+            if mark == len(name) or name[mark] == CATEGORY_MARK:
+                found.add(key_of(name, 0, mark), CATEGORY, float(key & ~FIELD_BITS), entry)
+            elif found.count > first and found.kinds[found.count - 1] == CATEGORY:
+                # Words follow their text, and only mark it as prose.
+                found.kinds[found.count - 1] = PROSE
+        found.sizes[i] = found.count - first

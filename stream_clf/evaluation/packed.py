@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..compiled import Floats, Ints, kernel
+from ..features.distinct import distinct_keys
 from ..features.events import Events, columns_named
 from ..features.texts import Texts, offsets_of
 from ..saved import Tree
@@ -44,9 +45,7 @@ def packed(column: Any) -> Any:
     """Events with many entries, packed; any other column as it is."""
     if not isinstance(column, Events) or len(column.keys) < _WORTH_PACKING:
         return column
-    features, firsts = np.empty((2, len(column.keys)), np.int64)
-    table = np.zeros(2 << len(features).bit_length(), np.int64)
-    firsts = firsts[: _number_keys(column.keys, table, features, firsts)]
+    features, firsts = distinct_keys(column.keys)
     listed = Events(
         columns=column.columns,
         matrix=column.matrix,
@@ -96,19 +95,3 @@ def _copy_entries(
         for entry in range(starts[row], starts[row + 1]):
             source = firsts[row] + entry - starts[row]
             new_features[entry], new_values[entry] = features[source], values[source]
-
-
-@kernel
-def _number_keys(keys: Ints, table: Ints, numbers: Ints, firsts: Ints) -> int:
-    """Number the distinct keys, note where each first stands, and return how many there are."""
-    count, mask = 0, len(table) - 1
-    for entry in range(len(keys)):
-        slot = keys[entry] >> 2 & mask
-        while table[slot] and keys[firsts[table[slot] - 1]] != keys[entry]:
-            slot = (slot + 1) & mask
-        if not table[slot]:
-            firsts[count] = entry
-            count += 1
-            table[slot] = count
-        numbers[entry] = table[slot] - 1
-    return count

@@ -47,8 +47,8 @@ class Texts(State):
         return self.raw(index).decode(errors="replace")
 
     def raw(self, index: int) -> bytes:
-        start, end = self.offsets[index : index + 2]
-        return self.data[start:end].tobytes()
+        offsets = self.offsets
+        return self.data[offsets[index] : offsets[index + 1]].tobytes()
 
     def take(self, indices: Ints) -> Self:
         return self.gather(self.data, self.offsets[indices], self.offsets[indices + 1])
