@@ -5,7 +5,7 @@ import math
 from ..batch import NONE, Forecast
 from ..compiled import FloatMatrix, Floats, Ints, State, array, compiled, kernel
 from .classes import default_positive
-from .ranking import BINS, Caster
+from .ranking import BINS, bin_of, bits_of
 from .settings import Settings
 
 _ALERTS_REMEMBERED = 20
@@ -43,7 +43,7 @@ class Alerts(State):
             positive = default_positive(classes[:2], settings.unlabelled)
         column = classes.index(positive) if positive in classes else NONE
         predicted = forecast.predicted.copy()
-        _decide(self, Caster(), forecast.probabilities, column, predicted)
+        _decide(self, forecast.probabilities, column, predicted)
         return forecast._replace(predicted=predicted)
 
     @compiled
@@ -87,9 +87,7 @@ def _best_other(row: Floats, positive: int) -> int:
 
 
 @kernel
-def _decide(
-    alerts: Alerts, caster: Caster, probabilities: FloatMatrix, positive: int, predicted: Ints
-) -> None:
+def _decide(alerts: Alerts, probabilities: FloatMatrix, positive: int, predicted: Ints) -> None:
     for i in range(len(predicted)):
         score = probabilities[i, positive] if positive != NONE else 0.0
         other = _best_other(probabilities[i], positive)
@@ -98,7 +96,7 @@ def _decide(
         if not alerts.has_choice or math.isnan(score) or predicted[i] == NONE:
             continue
         if alerts.rate:
-            flagged = alerts.ranks_high(caster.bin_of(caster.bits_of(min(abs(score), 1.0))))
+            flagged = alerts.ranks_high(bin_of(bits_of(min(abs(score), 1.0))))
         else:
             flagged = score >= alerts.threshold
         if flagged:

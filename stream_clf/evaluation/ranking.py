@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..compiled import FloatMatrix, Floats, IntMatrix, Ints, State, compiled, kernel
+from ..compiled import FloatMatrix, Floats, Ints, State, compiled, kernel
 from ..saved import Tree
 
 NO_KEY = -1
@@ -27,31 +27,17 @@ UNWEIGHTED = np.zeros(0)
 EPSILON = float(np.finfo(np.float64).eps)
 
 
-class Caster(State):
-    """One word, seen as a float and as its bits."""
+@compiled
+def bits_of(value: float) -> int:
+    return int(np.float64(value).view(np.int64))
 
-    value: Floats
-    bits: Ints
 
-    def __init__(self) -> None:
-        word = np.zeros(1)
-        super().__init__(value=word, bits=word.view(np.int64))
-
-    @compiled
-    def bits_of(self, value: float) -> int:
-        self.value[0] = value
-        return self.bits[0]  # type: ignore[no-any-return]
-
-    @compiled
-    def value_of(self, bits: int) -> float:
-        self.bits[0] = bits
-        return self.value[0]  # type: ignore[no-any-return]
-
-    @compiled
-    def bin_of(self, bits: int) -> int:
-        nearer = min(bits, self.bits_of(1 - self.value_of(bits)))
-        depth = max((nearer >> _SHIFT) - _LOWEST, 0)
-        return depth if bits <= _HALF else 2 * _SIDE - depth
+@compiled
+def bin_of(bits: int) -> int:
+    nearer = min(bits, bits_of(1 - np.int64(bits).view(np.float64)))
+    depth = max((nearer >> _SHIFT) - _LOWEST, 0)
+    # Mirrored above a half, without a branch, since that could not be predicted.
+    return depth + (2 * _SIDE - 2 * depth & _HALF - bits >> 63)
 
 
 def scores_of(keys: Ints) -> Floats:
@@ -113,7 +99,7 @@ class Pool:
         if end > EXACT_EVENTS:
             self._start_binning()
         if self._bins is not None:
-            _bin(self._caster, keys, weights, self._bins)
+            _bin(keys, weights, self._bins)
             return
         if end > len(self._keys):
             self._keys = np.concatenate([self._keys[:start], np.empty(end, np.int64)])
@@ -127,7 +113,7 @@ class Pool:
         if self._bins is None:
             kept = self.contents()
             self._keys, self._weights, self._count = np.zeros(0, np.int64), UNWEIGHTED, 0
-            self._bins, self._caster = np.zeros(2 * BINS), Caster()
+            self._bins = np.zeros(2 * BINS)
             self.add(*kept)
         return self._bins
 
@@ -176,7 +162,7 @@ class Pool:
         return used, self._bins[used], True
 
 
-class Judge(Caster):
+class Judge(State):
     """Turns one model's probabilities into losses and keys."""
 
     column_of: Ints
@@ -188,7 +174,7 @@ class Judge(Caster):
         self, probabilities: FloatMatrix, truth: Ints, choices: Ints
     ) -> tuple[Floats, Ints]:
         losses, keys = np.empty(len(truth)), np.empty(len(truth), np.int64)
-        _judge(self, probabilities, probabilities.view(np.int64), truth, choices, losses, keys)
+        _judge(self, probabilities, truth, choices, losses, keys)
         # NumPy takes logarithms eight at a time.
         return np.negative(np.log(losses, out=losses), out=losses), keys
 
@@ -197,14 +183,13 @@ class Judge(Caster):
 def _judge(
     judge: Judge,
     probabilities: FloatMatrix,
-    bits: IntMatrix,
     truth: Ints,
     choices: Ints,
     chances: Floats,
     keys: Ints,
 ) -> None:
     width, column_of, positive = np.uint64(probabilities.shape[1]), judge.column_of, judge.positive
-    one = judge.bits_of(1.0)
+    one = bits_of(1.0)
     for i in range(len(truth)):
         true, choice = truth[i], choices[i]
         chosen = np.uint64(column_of[choice + 1])
@@ -216,16 +201,16 @@ def _judge(
         chances[i] = min(max(chance, EPSILON), 1 - EPSILON)
         subject = choice if positive < 0 else positive
         column = np.uint64(column_of[subject + 1])
-        score = min(max(bits[i, column], 0), one) if column < width else 0
+        score = min(max(bits_of(probabilities[i, column]), 0), one) if column < width else 0
         keys[i] = score << 1 | (true == subject)
 
 
 @kernel
-def _bin(caster: Caster, keys: Ints, weights: Floats, bins: Floats) -> None:
+def _bin(keys: Ints, weights: Floats, bins: Floats) -> None:
     for i in range(len(keys)):
         key = keys[i]
         if key != NO_KEY:
-            place = np.uint64(caster.bin_of(key >> 1) << 1 | key & 1)
+            place = bin_of(key >> 1) << 1 | key & 1
             bins[place] += weights[i] if len(weights) else 1.0
 
 
