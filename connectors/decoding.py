@@ -103,10 +103,12 @@ def causes_of(problems: Ints, described: Mapping[int, str]) -> dict[int, str]:
 
 def json_field_names(records: Iterable[bytes]) -> list[str]:
     """The dotted names in those of the records that are JSON objects."""
-    names: dict[str, None] = {}
+    names: dict[str, Any] = {}
     for record in records:
         with contextlib.suppress(orjson.JSONDecodeError):
-            names |= dict.fromkeys(_dotted_names(orjson.loads(record), "", MAX_NESTING))
+            value = orjson.loads(record)
+            is_flat = isinstance(value, dict) and record.count(b"{") == 1
+            names |= value if is_flat else dict.fromkeys(_dotted_names(value, "", MAX_NESTING))
     return list(names)
 
 

@@ -4,6 +4,7 @@ Each command is a module here, with `add_arguments(parser)` and `run(arguments) 
 At its top it imports nothing heavy, so that `--help` is quick.
 """
 
+import gc
 import importlib
 import os
 import signal
@@ -32,6 +33,8 @@ _ENDED_BY_SIGNAL = 128
 def main(argv: Sequence[str] | None = None) -> int:
     # BLAS's idle threads would spin on the cores that decode and learn.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make many objects and no garbage.
+    gc.set_threshold(100_000)
     try:
         with terminal.showing_log():
             status = _dispatch(list(sys.argv[1:] if argv is None else argv))

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..compiled import Bytes, compiled
+from ..compiled import Bytes, compiled, inlined
 from ..compiled.bytewise import first_of_either, put_word, two_words
 from .numbers import scan_number
 
@@ -15,8 +15,9 @@ _ESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 _HEX = np.full(256, -(2**20))
 _HEX[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
 
+_NULL = np.uint64(int.from_bytes(b"null", "little"))
 # Python's json module writes the last three.
-_LITERALS = {b"true": 1.0, b"false": 0.0, b"null": math.nan, b"NaN": math.nan}
+_LITERALS = {b"true": 1.0, b"false": 0.0, b"NaN": math.nan}
 _LITERALS |= {b"Infinity": math.inf, b"-Infinity": -math.inf}
 _LITERAL_BYTES = np.array([list(literal.ljust(10, b"\0")) for literal in _LITERALS], np.uint8)
 _LITERAL_VALUES = np.array(list(_LITERALS.values()))
@@ -36,6 +37,8 @@ def skip_spaces(data: Bytes, at: int, end: int) -> tuple[int, int]:
 @compiled
 def scan_bare_value(data: Bytes, start: int, end: int) -> tuple[float, int]:
     """Read a number or a literal. Return its value and its end, which is `start` if it is none."""
+    if two_words(data, start, min(start + 4, end))[0] == _NULL:
+        return math.nan, start + 4
     value, stop = scan_number(data, start, end)
     if stop > start:
         return value, stop
@@ -48,7 +51,7 @@ def scan_bare_value(data: Bytes, start: int, end: int) -> tuple[float, int]:
     return value, start
 
 
-@compiled
+@inlined
 def unescape(data: Bytes, at: int, end: int, target: Bytes, size: int) -> tuple[int, int]:
     """Append the string that opens at `at` to `target[:size]`, which needs room for it and 16 more.
 

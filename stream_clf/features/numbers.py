@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..compiled import Bytes, compiled
+from ..compiled import Bytes, compiled, inlined
 from ..compiled.bytewise import EVERY_BYTE, HIGH_BITS, Word, word_at, zero_bytes_before
 from ..compiled.lanes import multiply_add
 
@@ -25,7 +25,7 @@ _WHOLE_POWERS = 10 ** np.arange(9)
 _SIGNED_POWERS = np.concatenate([10.0 ** np.arange(8), -(10.0 ** np.arange(8))])
 
 
-@compiled
+@inlined
 def scan_number(data: Bytes, start: int, end: int) -> tuple[float, int]:
     """Read the decimal number at `start`. Return it and where it stops, or NaN and `start`."""
     # Most numbers have few digits and no exponent, and take no branch that depends on them.

@@ -56,6 +56,9 @@ class ArffRows(State):
                 return _NOT_CLOSED
             self._put(column, self.cell[: self.cell_size])
             column += 1
+            if not is_sparse:
+                at, column, _ = self.table.read_short_numbers(line, at, _COMMA, column)
+                at = _skip(line, at)
         if not is_sparse:
             return _FEW if column < count else self._read_weight(line, at)
         if at == len(line) or line[at] != _CLOSE:

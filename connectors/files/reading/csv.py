@@ -1,6 +1,5 @@
 """CSV and TSV, as spreadsheets, databases and programs save them."""
 
-import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -26,8 +25,7 @@ _SEPARATOR_NAMES = {";": "semicolons", "|": "bars", " ": "spaces"}
 class CsvFile(TextFile):
     def read_header(self, head: bytes, is_all: bool) -> int:
         lines = head.split(b"\n")[: None if is_all else -1]
-        texts = [line.decode(errors="backslashreplace").replace("\r", "") + "\n" for line in lines]
-        header = find_header(texts, self.fields.captured())
+        header = find_header(lines, self.fields.captured())
         if not is_all and (header is None or not header.body or self._may_be_title(header, head)):
             raise HeadTooShort
         if header is None:
@@ -50,7 +48,7 @@ class CsvFile(TextFile):
             header=np.frombuffer(line.removesuffix(b"\r"), np.uint8),
             style=style,
         )
-        self.has_record_per_line = not any("\n" in c for c in itertools.chain(*header.body))
+        self.has_record_per_line = "\n" not in "".join(map("".join, header.body))
         if header.separator in _SEPARATOR_NAMES:
             self.notes.append(f"fields are separated by {_SEPARATOR_NAMES[header.separator]}")
         if header.has_title:

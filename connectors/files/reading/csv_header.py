@@ -30,16 +30,23 @@ class Header(NamedTuple):
     has_title: bool
 
 
-def find_header(lines: list[str], named: Collection[str]) -> Header | None:
+def find_header(lines: list[bytes], named: Collection[str]) -> Header | None:
     """The likeliest header, which is None if all lines are blank."""
     csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
-    stated = _STATED_SEPARATOR.match(lines[0]) if lines else None
-    wanted = {folded(name) for name in named if not name.isdigit()}
+    stated = _STATED_SEPARATOR.match(_text_of(lines[0])) if lines else None
+    wanted, whole = {folded(name) for name in named if not name.isdigit()}, b"".join(lines)
     # Separators that never occur all read the file as one column, so the tab stands for them.
-    present = (s for s in _SEPARATORS + " " if s == "\t" or any(s in line for line in lines))
-    separators = stated[1] if stated else present
-    headers = filter(None, (_header(lines, separator, wanted) for separator in separators))
+    present = (s for s in _SEPARATORS + " " if s == "\t" or s.encode() in whole)
+    headers: list[Header] = []
+    for separator in stated[1] if stated else present:
+        is_last_resort = separator == " " or separator.encode() not in whole
+        if not (is_last_resort and any(h.is_named and h.row.cells[1:] for h in headers)):
+            headers += filter(None, [_header(lines, separator, wanted)])
     return max(headers, key=_merit, default=None)
+
+
+def _text_of(line: bytes) -> str:
+    return line.decode(errors="backslashreplace").replace("\r", "") + "\n"
 
 
 def _merit(header: Header) -> tuple[float, ...]:
@@ -57,12 +64,12 @@ def _fits(cells: list[str], width: int) -> bool:
     return len(cells) >= width and not any(cells[width:])
 
 
-def _header(lines: list[str], separator: str, wanted: set[str]) -> Header | None:
+def _header(lines: list[bytes], separator: str, wanted: set[str]) -> Header | None:
     rows = _rows(lines, separator)
     if not rows:
         return None
     width = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
-    filled = [sum(map(bool, row.cells)) for row in rows]
+    filled = [len(row.cells) - row.cells.count("") for row in rows]
     most_filled = max(n for n, row in zip(filled, rows, strict=True) if len(row.cells) == width)
     # A title has few cells, even when a spreadsheet pads it with separators.
     full = [i for i, n in enumerate(filled) if n > most_filled / 2 or n == most_filled - 1 > 1]
@@ -77,11 +84,11 @@ def _header(lines: list[str], separator: str, wanted: set[str]) -> Header | None
     return Header(separator, rows[first], body, is_named(first), first > 0)
 
 
-def _rows(lines: list[str], separator: str) -> list[Row]:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+def _rows(lines: list[bytes], separator: str) -> list[Row]:
+    reader = csv.reader(map(_text_of, lines), delimiter=separator, skipinitialspace=True)
     rows, line = [], 0
     for cells in reader:
-        cells = [cell.strip() for cell in cells]
+        cells = list(map(str.strip, cells))
         if any(cells):
             rows.append(Row(cells, line, reader.line_num))
         if len(rows) == _ROWS_SEARCHED:

@@ -28,6 +28,7 @@ _GAPS: tuple[str, ...] = (
 )
 _GAPS += ("#div/0!", "#value!", "#ref!", "#num!", "#null!", "(null)", "undefined", "unknown")
 _NO_VALUES = {"", *_GAPS, *MISSING_SPELLINGS}
+_NO_VALUES_AS_WRITTEN = {case(text) for text in _NO_VALUES for case in (str, str.upper, str.title)}
 # Each sign, and the one byte that it is read as.
 _SIGNS = dict.fromkeys("$€£¥₹", "$") | dict.fromkeys(" '\u2019\xa0\u202f", " ") | {"\u2212": "-"}
 _LEAST_SHARE_OF_NUMBERS = 0.8
@@ -49,9 +50,13 @@ def _pattern(decimal: str, group: str) -> re.Pattern[str]:
 
 
 _WITH_POINT, _WITH_COMMA = _pattern(".", ","), _pattern(",", ".")
-_PLAIN = re.compile(r"(?:-?\d+(?:\.\d+)?\n)*+")
-_PLAIN_OR_GROUPED = re.compile(r"\n-?[1-9]\d{0,2}\.\d\d\d(?=\n)")
+_PLAIN = re.compile(r"(?:-?+[0-9]++(?:\.[0-9]++)?+(?:\0|\Z))*+")
+_PLAIN_OR_GROUPED = re.compile(r"-?[1-9]\d{0,2}\.\d\d\d")
 _TO_ONE_BYTE = str.maketrans(_SIGNS)
+
+
+def _has_decimal_point(plain: str) -> bool:
+    return "." in plain and not _PLAIN_OR_GROUPED.fullmatch(plain)
 
 
 class NumberStyle(State):
@@ -68,13 +73,15 @@ class NumberStyle(State):
     ) -> tuple[Self, str | None]:
         """The style of a file's first rows, and a note on it. Units stay in `literal` columns."""
         columns = itertools.islice(itertools.zip_longest([""] * width, *rows, fillvalue=""), width)
-        is_numeric, points, commas, unclear = [], 0, 0, None
+        is_numeric, plain, points, commas, unclear = [], [], 0, 0, None
         for position, column in enumerate(columns):
-            cells = [cell for cell in set(column) if cell.lower() not in _NO_VALUES]
-            if _PLAIN.fullmatch(joined := "\n".join([*cells, ""])):
-                is_numeric.append(bool(cells) or not any(column))
-                points += joined.count(".") - len(_PLAIN_OR_GROUPED.findall("\n" + joined))
+            values = set(column) - _NO_VALUES_AS_WRITTEN
+            if _PLAIN.fullmatch("\0".join(values)):
+                is_numeric.append(bool(values) or not any(column))
+                plain.append(values)
                 continue
+            cells = [cell for cell in values if cell.lower() not in _NO_VALUES]
+            joined = "".join(cells)
             cells = [cell.translate(_TO_ONE_BYTE) for cell in cells if len(cell) < _LONGEST_NUMBER]
             by_point, by_comma = (
                 set(filter(p.fullmatch, cells)) for p in (_WITH_POINT, _WITH_COMMA)
@@ -88,6 +95,10 @@ class NumberStyle(State):
                     commas + len(by_comma - by_point),
                 )
                 unclear = unclear or min((c for c in by_point & by_comma if "," in c), default=None)
+        # Counting the plain columns' points is only worth it if it can change the verdict.
+        for values in plain:
+            if points <= commas:
+                points += sum(map(_has_decimal_point, values))
         decimal, group, note = _POINT, _COMMA, None
         if commas > points:
             decimal, group, note = _COMMA, _POINT, "numbers have decimal commas"

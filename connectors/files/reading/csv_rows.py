@@ -2,11 +2,9 @@
 
 import math
 
-import numpy as np
-
-from stream_clf.compiled import Bytes, Floats, IntMatrix, Ints, State, compiled, kernel
+from stream_clf.compiled import Bytes, IntMatrix, State, compiled, kernel
 from stream_clf.compiled.bytewise import find_either, first_flagged, flag_first, word_at
-from stream_clf.features.numbers import scan_number, short_number
+from stream_clf.features.numbers import scan_number
 from stream_clf.features.values import flag_first_unusual, trimmed
 from stream_clf.limits import MAX_RECORD_BYTES
 
@@ -20,9 +18,6 @@ _QUOTE, _BACKSLASH, _RETURN, _POINT = b'"\\\r.'
 KEPT, NOT_CLOSED, LONG, WIDE = 0, -1, -2, -3
 _SKIPPED, _UNFINISHED = -4, -5
 START, END, OUTCOME = range(3)
-
-# Added to a value, since a branch on a gap could not be predicted.
-_MISSING_UNLESS = np.array([math.nan, -0.0])
 
 
 class CsvRows(State):
@@ -48,9 +43,7 @@ class CsvRows(State):
         at, column, cell_count = start, 0, 0
         while True:
             if self.style.group != _POINT:
-                at, column, filled = _read_short_numbers(
-                    data, at, separator, slots, column, numbers
-                )
+                at, column, filled = table.read_short_numbers(data, at, separator, column)
                 cell_count = max(cell_count, filled)
             if column < len(slots) and slots[column] < 0:
                 at, passed = self._read_short_texts(data, at, column)
@@ -167,28 +160,6 @@ class CsvRows(State):
         while start + same < end and data[start + same] == self.header[same]:
             same += 1
         return same == len(self.header)
-
-
-@compiled
-def _read_short_numbers(
-    data: Bytes, at: int, separator: int, slots: Ints, column: int, numbers: Floats
-) -> tuple[int, int, int]:
-    """Pass the cells that are empty or hold the commonest kind of number.
-
-    Return the next cell and column, and the column after the last number or 0.
-    """
-    filled, gap_size = 0, -1 if separator == SPACE else 0
-    while column < len(slots) and at + 16 <= len(data) and slots[column] >= 0:
-        # With the end found first, the processor starts on the next cell during this one.
-        low, high = word_at(data, at), word_at(data, at + 8)
-        size = first_flagged(flag_first(low, separator), flag_first(high, separator))
-        is_number, value = short_number(data, at, at + size)
-        if not is_number | (size == gap_size):
-            break
-        numbers[slots[column]] = value + _MISSING_UNLESS[int(is_number)]
-        at, column = at + size + 1, column + 1
-        filled = column if is_number else filled
-    return at, column, filled
 
 
 @kernel

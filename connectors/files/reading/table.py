@@ -7,17 +7,23 @@ import numpy as np
 import orjson
 
 from stream_clf.compiled import Bytes, FloatMatrix, IntMatrix, Ints, State, compiled, inlined
+from stream_clf.compiled.bytewise import first_flagged, flag_first, word_at
 from stream_clf.features.distinct import distinct
 from stream_clf.features.events import Events
 from stream_clf.features.keys import field_keys
 from stream_clf.features.mappings import as_json
+from stream_clf.features.numbers import short_number
 from stream_clf.features.roles import BY_VALUE, DROP
 from stream_clf.features.texts import Texts, append_bytes
 from stream_clf.features.writer import EventWriter
 
+from .lines import SPACE
+
 # A column in which fewer cells are numbers leaves the matrix.
 _LEAST_SHARE_OF_NUMBERS = 1 / 8
 _ROWS_SAMPLED = 64
+# Added to a value, since a branch on a gap could not be predicted.
+_MISSING_UNLESS = np.array([np.nan, -0.0])
 _JSON_NUMBER = re.compile(rb"-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d\d?)?")
 
 
@@ -107,6 +113,28 @@ class Table(State):
         }
         names = [self.column_names[column] for column in columns.tolist()]
         return self.writer.events().with_matrix(names, matrix), captured
+
+    @compiled
+    def read_short_numbers(
+        self, data: Bytes, at: int, separator: int, column: int
+    ) -> tuple[int, int, int]:
+        """Pass the cells that are empty or hold the commonest kind of number.
+
+        Return the next cell and column, and the column after the last number or 0.
+        """
+        slots, numbers = self.slots, self.matrix[self.writer.event_count]
+        filled, gap_size = 0, -1 if separator == SPACE else 0
+        while column < len(slots) and at + 16 <= len(data) and slots[column] >= 0:
+            # With the end found first, the processor starts on the next cell during this one.
+            low, high = word_at(data, at), word_at(data, at + 8)
+            size = first_flagged(flag_first(low, separator), flag_first(high, separator))
+            is_number, value = short_number(data, at, at + size)
+            if not is_number | (size == gap_size):
+                break
+            numbers[slots[column]] = value + _MISSING_UNLESS[int(is_number)]
+            at, column = at + size + 1, column + 1
+            filled = column if is_number else filled
+        return at, column, filled
 
     @inlined
     def defer(self, column: int, data: Bytes, start: int, end: int) -> None:
