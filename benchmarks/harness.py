@@ -1,5 +1,7 @@
 """What every benchmark shares: timing in turns, whole processes, and the table of results."""
 
+import compileall
+import functools
 import os
 import statistics
 import subprocess
@@ -47,7 +49,15 @@ sys.exit(os.waitstatus_to_exitcode(status))
 """
 
 
+@functools.cache
+def _compile_bytecode():
+    """As pip does for any package, bar an editable one like ours."""
+    for package in ("stream_clf", "connectors"):
+        compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
+
+
 def run_process(command, ok=(0,), env=None):
+    _compile_bytecode()
     done = subprocess.run(
         [sys.executable, "-S", "-c", _MEASURE, *map(str, command)],
         capture_output=True,

@@ -99,7 +99,7 @@ def main(rows):
         assert json.loads(run_process(replay(path)).stdout)["events"] == rows // 10
     commands = [replay(clean), [*VW, "-d", vw], replay(vw), replay(dirty), replay(tenth)]
     commands += [replay(prose), [sys.executable, "-c", RIVER_ON_TEXT, prose]]
-    measured = medians(commands, repeats=1 if rows > 2_000_000 else 3)
+    measured = medians(commands, repeats=3)
     (ours, memory), (peer, _), (own_format, _), (with_bad, _), (small, small_memory) = measured[:5]
     (on_text, _), (river, _) = measured[5:]
 

@@ -35,7 +35,8 @@ class Cell(NamedTuple):
 def summarise(found):
     groups = {"all cells": found, "one-event calls": [c for c in found if c.work in ONE_EVENT]}
     for cell in found:
-        for group in (cell.work.partition(",")[0], cell.learner):
+        is_short = cell.work.startswith("replay") and cell.work.endswith(" 1,000 rows")
+        for group in (cell.work.partition(",")[0] + ", 1,000 rows" * is_short, cell.learner):
             groups.setdefault(group, []).append(cell)
     print(
         "\n| Cells | Count | Geometric mean | Worst | Slower than the peer |\n|---|---|---|---|---|"
@@ -55,7 +56,7 @@ def main():
     parser.add_argument(
         "--interface", action="append", choices=["events", "batches", "replay", "kafka"]
     )
-    parser.add_argument("--rows", type=int, default=1_000_000, help="of the longest replay")
+    parser.add_argument("--rows", type=int, default=10_000_000, help="of the longest replay")
     arguments, found = parser.parse_args(), []
     interfaces = {
         "events": cells.single_events,

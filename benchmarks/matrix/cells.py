@@ -19,6 +19,7 @@ from .peers import LOSSES, batch_peer, event_peer
 
 SLICE_SECONDS = 0.012
 LONG_SECONDS = 0.15
+LONGEST_REPLAY_SECONDS = 4
 EVENTS = 2000
 
 
@@ -72,8 +73,7 @@ def single_events(learner, shape):
     steps = [list(m.steps.values()) if isinstance(m, compose.Pipeline) else [m] for m in models]
     pipelines = [compose.Pipeline(compose.Discard("id"), *each) for each in steps]
     yield "pipeline", name, *per_call(*(repeating(_test_then_train(p), events) for p in pipelines))
-    if shape.classes == 2 and shape.width != 3:
-        yield from _saving(name, *models)
+    yield from _saving(name, *models)
 
 
 def _test_then_train(model):
@@ -146,19 +146,29 @@ def replays(learner, shape, long_rows):
     """Every format for `logistic`, and the shape's most natural one for the others."""
     natural = {"sparse": "libsvm", "varying": "jsonl"}.get(shape.kind, "csv")
     formats = FORMATS[shape.kind] if learner == "logistic" else [natural]
-    long_rows = min(long_rows, 20 * long_rows // shape.present // (1 + shape.classes // 10))
-    for kind, rows in itertools.product(
-        formats, (1000, long_rows) if learner in LOSSES else (1000,)
-    ):
-        path, peer_path = written(shape, rows, kind), written(shape, rows, "vw")
+    replay(written(shape, 1000, natural), learner)  # compiles
+    for kind, rows in itertools.product(formats, (1000, _long(learner, shape, natural, long_rows))):
         name = "Vowpal Wabbit" if learner in LOSSES else event_peer(learner, shape)[0]
         if learner in LOSSES:
-            theirs = _vowpal_wabbit_seconds(peer_path, shape.classes, learner, kind == "parquet")
+            peer_path, cached = written(shape, rows, "vw"), kind == "parquet"
+            theirs = _vowpal_wabbit_seconds(peer_path, shape.classes, learner, cached) / rows
         else:
-            theirs = rows * per_row(functools.partial(_progressive, learner, shape), rows, 100)
-        replay(written(shape, 1000, kind), learner)  # compiles
-        ours = _median_run(functools.partial(replay, path, learner))
-        yield f"replay, {kind}, {rows:,} rows", name, ours / rows, theirs / rows
+            theirs = per_row(functools.partial(_progressive, learner, shape), rows, 100)
+        replay(written(shape, 1000, kind), learner)
+        ours = _median_run(functools.partial(replay, written(shape, rows, kind), learner))
+        yield f"replay, {kind}, {rows:,} rows", name, ours / rows, theirs
+
+
+def _long(learner, shape, kind, most):
+    """As many rows, by factors of ten, as we replay in a few seconds."""
+    rows = min(10_000, most)
+    while rows < most:
+        path, start = written(shape, rows, kind), time.perf_counter()
+        replay(path, learner)
+        if 10 * (time.perf_counter() - start) > LONGEST_REPLAY_SECONDS:
+            break
+        rows = min(10 * rows, most)
+    return rows
 
 
 def _median_run(work):
@@ -181,4 +191,5 @@ def _vowpal_wabbit_seconds(path, classes, learner, cached):
 def _progressive(learner, shape, rows):
     """The peer gets its events from memory, which only favours it."""
     model = event_peer(learner, shape)[1]
-    evaluate.progressive_val_score(events_of(shape)[:rows], model, metrics.Accuracy())
+    events = itertools.islice(itertools.cycle(events_of(shape)), rows)
+    evaluate.progressive_val_score(events, model, metrics.Accuracy())
