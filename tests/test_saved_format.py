@@ -5,8 +5,10 @@ After adding a learner, or raising the version, run this file as a script to wri
 
 import gzip
 import json
+import math
 from pathlib import Path
 
+import numpy as np
 import pytest
 from streams import learned, messy
 
@@ -43,6 +45,35 @@ def test_a_later_version_is_refused(monkeypatch):
         data = saved.dumps({})
     with pytest.raises(stream_clf.InputError, match="upgrade"):
         saved.loads(data)
+
+
+@pytest.mark.parametrize(
+    ("key", "spoil", "message"),
+    [
+        ("fields", lambda fields: fields.replace("pull", "push"), "fields differ: rule.pull"),
+        ("numbers", lambda numbers: numbers[:-1], "not one that this release wrote"),
+        ("numbers", lambda numbers: numbers + 1, "sizes of its arrays"),
+        ("numbers", lambda numbers: -numbers, "sizes of its arrays"),
+        ("arrays", lambda arrays: arrays[:-64], "sizes of its arrays"),
+        ("classes", lambda classes: [*classes, "more"], "counts of classes"),
+    ],
+)
+def test_a_model_that_does_not_add_up_is_refused(key, spoil, message, tmp_path):
+    learned(from_spec("logistic"), messy(50)).save(tmp_path / "model")
+    tree = saved.read(tmp_path / "model")
+    model = tree["models"]["logistic"]
+    part = model if key in model else model["state"]
+    part[key] = spoil(part[key])
+    saved.write(tmp_path / "model", tree)
+    with pytest.raises(stream_clf.InputError, match=message):
+        stream_clf.load(tmp_path / "model")
+
+
+def test_plain_data_comes_back_as_it_was():
+    tree = {"$tuple": [(1, b"x"), {2: None, "$dict": 10**30}], "text": {"é\ud800": -math.inf}}
+    assert saved.loads(saved.dumps(tree)) == tree
+    for array in (np.zeros((0, 3)), np.float32([[1, 2], [3, 4]]).T, np.array(True)):
+        np.testing.assert_array_equal(saved.loads(saved.dumps(array)), array, strict=True)
 
 
 if __name__ == "__main__":

@@ -71,6 +71,7 @@ def _declare(name: str, result: Any, *parameters: Any) -> Any:
 PyBytes_AsString = _declare("PyBytes_AsString", _WORD, _WORD)
 PyDict_Copy = _declare("PyDict_Copy", _WORD, _WORD)
 PyDict_GetItemWithError = _declare("PyDict_GetItemWithError", _WORD, _WORD, _WORD)
+PyDict_New = _declare("PyDict_New", _WORD)
 PyDict_Next = _declare("PyDict_Next", ctypes.c_int, _WORD, _WORD, _WORD, _WORD)
 PyDict_SetItem = _declare("PyDict_SetItem", ctypes.c_int, _WORD, _WORD, _WORD)
 PyErr_Clear = _declare("PyErr_Clear", None)

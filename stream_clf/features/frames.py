@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 
 from ..batch import NONE, Labels
-from ..compiled import Bytes, FloatMatrix, Ints, kernel
+from ..compiled import FloatMatrix, Ints
 from ..errors import InputError
 from ..limits import MAX_CLASSES
-from .events import Events, columns_named
-from .keys import field_keys
+from . import arrow_reader, sparse
+from .events import Events
 from .mappings import events_of, events_of_json
 from .roles import BY_VALUE, DROP, Roles
-from .tables import Table, by_rows, table_of
-from .texts import Texts, offsets_of
+from .tables import WIDEST_ROW, Table, by_rows, table_of
 
 # Small enough that a converted chunk is still in the processor's cache when it is learned.
-_CELLS_PER_CHUNK = 2**19
+_CELLS_PER_CHUNK = 2**16
+_FEWEST_ROWS_PER_CHUNK = 128
 _FEW_LABELS = 64
 
 SEVERAL_LABELS = "for several labels on one event, use MultiLabelClassifier"
@@ -33,31 +33,44 @@ def events_of_frame(frame: Any, roles: Roles) -> Events:
 
 def chunks_of(frame: Any, roles: Roles, cells: int = _CELLS_PER_CHUNK) -> Iterator[Events]:
     """Read a frame in one or more batches."""
-    if hasattr(frame, "tocsr"):
-        yield _of_sparse(frame.tocsr(), roles)
-    elif isinstance(frame, list | tuple) and (not frame or isinstance(frame[0], Mapping)):
-        yield events_of(frame, roles)
-    elif isinstance(frame, np.ndarray | list | tuple):
-        table = frame if isinstance(frame, np.ndarray) else np.array(frame, object)
-        yield from _of_array(table, roles, cells)
-    else:
-        yield from _of_table(_table(frame), roles, cells)
+    if isinstance(frame, np.ndarray):
+        return _of_array(frame, roles, cells)
+    if isinstance(frame, list | tuple):
+        if not frame or isinstance(frame[0], Mapping):
+            return iter([events_of(frame, roles)])
+        return _of_array(np.array(frame, object), roles, cells)
+    if (table := table_of(frame)) is None and _is_sparse(frame):
+        return sparse.chunks_in(frame, roles, cells)
+    table = table or _table(frame)
+    if not roles and (numbers := table.numbers()):
+        return _of_numbers(*numbers, cells)
+    count = len(frame)
+    stream = table.as_stream() if count else None
+    chunks = None if stream is None else arrow_reader.chunks_in(stream, count, roles, cells)
+    return chunks or _of_table(table, roles, cells)
 
 
 def only_row(frame: Any) -> Any:
-    """The mapping that a frame of one row holds, or None if it takes `chunks_of` to tell."""
-    if isinstance(frame, np.ndarray) and frame.ndim == 2:
-        return dict(zip(_numbered(frame.shape[1]), frame.tolist()[0], strict=True))
+    """The mapping that a frame of one row holds, or None if `chunks_of` has to read it."""
+    if isinstance(frame, np.ndarray):
+        if frame.ndim != 2 or frame.size > WIDEST_ROW:
+            return None
+        return dict(zip(_numbered(frame.size), frame.tolist()[0]))  # noqa: B905
     if table := table_of(frame):
-        (row,) = table.rows(frame)
-        return dict(zip(map(str, table.names()), row, strict=True))
-    return frame[0] if isinstance(frame, list | tuple) and isinstance(frame[0], Mapping) else None
+        return table.only_row()
+    if isinstance(frame, list | tuple):
+        return frame[0] if isinstance(frame[0], Mapping) else None
+    return sparse.row_of(frame.tocsr(), 0) if _is_sparse(frame) and frame.ndim == 2 else None
 
 
 def row_count(frame: Any) -> int:
-    if isinstance(frame, list | tuple):
-        return len(frame)
-    return int(frame.shape[0] if hasattr(frame, "shape") else len(_table(frame).native))
+    if shape := getattr(frame, "shape", None):
+        return int(shape[0])
+    return len(frame if isinstance(frame, list | tuple) else _table(frame).native)
+
+
+def _is_sparse(frame: Any) -> bool:
+    return hasattr(frame, "tocsr")
 
 
 def _table(frame: Any) -> Table:
@@ -68,21 +81,26 @@ def _table(frame: Any) -> Table:
 
 def _of_array(array: Any, roles: Roles, cells: int) -> Iterator[Events]:
     if array.dtype.names:
-        yield _of_rows(array.dtype.names, array.tolist(), roles, 0)
-        return
+        return iter([_of_rows(array.dtype.names, array.tolist(), roles, 0)])
     if array.ndim != 2:
         raise InputError(f"expected an array of events by features, not of shape {array.shape}")
     names = _numbered(array.shape[1])
-    step = max(cells // max(len(names), 1), 1)
-    for start in range(0, max(len(array), 1), step):
-        chunk = array[start : start + step]
-        if array.dtype.kind not in "biuf" or roles.by_field():
-            yield _of_rows(names, chunk.tolist(), roles, start)
-        else:
-            masked = hasattr(chunk, "mask")
-            yield Events.dense(
-                names, chunk.astype(float).filled(np.nan) if masked else by_rows(chunk)
-            )
+    if array.dtype.kind in "biuf" and not roles:
+        return _of_numbers(names, array, cells)
+    return (_of_rows(names, part.tolist(), roles, start) for start, part in _parts(array, cells))
+
+
+def _of_numbers(names: Sequence[str], array: Any, cells: int) -> Iterator[Events]:
+    for _, part in _parts(array, cells):
+        masked = hasattr(part, "mask")
+        yield Events.dense(names, part.astype(float).filled(np.nan) if masked else by_rows(part))
+
+
+def _parts(array: Any, cells: int) -> list[tuple[int, Any]]:
+    if array.size <= cells:
+        return [(0, array)]
+    step = max(cells // array.shape[1], _FEWEST_ROWS_PER_CHUNK)
+    return [(start, array[start : start + step]) for start in range(0, len(array), step)]
 
 
 @functools.lru_cache(maxsize=8)
@@ -97,9 +115,9 @@ def _of_rows(
 
 
 def _of_table(table: Table, roles: Roles, cells: int) -> Iterator[Events]:
-    """Numeric columns become the matrix; the others are read as JSON."""
-    names, count = list(map(str, table.names())), len(table.native)
-    read_as = [roles.of(name) for name in names] if roles.by_field() else [BY_VALUE] * len(names)
+    """For columns of any type: numeric ones become the matrix, and the others are read as JSON."""
+    names, count = table.names(), len(table.native)
+    read_as = [roles.of(name) for name in names] if roles else [BY_VALUE] * len(names)
     in_matrix = [n and role == BY_VALUE for n, role in zip(table.numeric(), read_as, strict=True)]
     numeric = [i for i, is_in in enumerate(in_matrix) if is_in]
     others = [i for i, is_in in enumerate(in_matrix) if not is_in and read_as[i] != DROP]
@@ -126,73 +144,51 @@ def _of_table(table: Table, roles: Roles, cells: int) -> Iterator[Events]:
         yield entries.with_matrix(numeric_names, matrix)
 
 
-def _of_sparse(matrix: Any, roles: Roles) -> Events:
-    if roles.by_field():
-        spans = zip(matrix.indptr, matrix.indptr[1:], strict=False)
-        rows = (zip(matrix.indices[a:b].tolist(), matrix.data[a:b], strict=True) for a, b in spans)
-        return events_of(map(dict, rows), roles)
-    if not matrix.has_canonical_format:
-        matrix = matrix.copy()
-        matrix.sum_duplicates()
-    columns = matrix.indices.astype(np.int64)
-    offsets = offsets_of(np.searchsorted(10 ** np.arange(1, 19), columns, "right") + 1)
-    names = Texts(offsets=offsets, data=np.empty(offsets[-1], np.uint8))
-    _write_decimals(columns, offsets, names.data)
-    return Events(
-        columns=columns_named(()),
-        matrix=np.empty((matrix.shape[0], 0)),
-        starts=matrix.indptr,
-        keys=field_keys(names),
-        values=matrix.data,
-        names=names,
-    )
-
-
-@kernel
-def _write_decimals(numbers: Ints, offsets: Ints, text: Bytes) -> None:
-    for i in range(len(numbers)):
-        number = numbers[i]
-        for place in range(offsets[i + 1] - 1, offsets[i] - 1, -1):
-            text[place] = 48 + number % 10
-            number //= 10
-
-
 def labels_of(column: Any) -> Labels:
     """Code a series, an array, a list or a table of one column of labels."""
-    if table := table_of(column):
-        if len(names := table.names()) != 1:
-            raise InputError(f"expected one column of labels, not {len(names)}; {SEVERAL_LABELS}")
-        column = column[names[0]]
-    values = column.to_numpy() if _holds_plain_numbers(column) else column
-    if isinstance(values, np.ndarray):
-        if values.ndim != 1:
-            raise InputError(f"expected one label for each event, not shape {values.shape}")
-        if values.dtype.kind in "biuf" and len(values) > _FEW_LABELS:
-            least, most = values.min().item(), values.max().item()
-            if most - least < MAX_CLASSES and abs(least) < 2**53:
-                codes = values.astype(np.int64)
-                if least:
-                    codes -= int(least)
-                if values.dtype.kind != "f" or np.array_equal(codes + int(least), values):
-                    span = range(int(least), int(most) + 1)
-                    return Labels(codes, list(map(type(least), span)))
-    for method in ("tolist", "to_list", "to_pylist"):
-        if hasattr(values, method):
-            values = getattr(values, method)()
-            break
+    column = _one_column(column)
+    values = np.asarray(column) if _holds_plain_numbers(column) else column
+    if isinstance(values, np.ndarray) and values.dtype.kind in "biuf" and len(values) > _FEW_LABELS:
+        least, most = values.min().item(), values.max().item()
+        if most - least < MAX_CLASSES and abs(least) < 2**53:
+            codes = values.astype(np.int64, copy=False)
+            if values.dtype.kind != "f" or np.array_equal(codes, values):
+                span = list(map(type(least), range(int(least), int(most) + 1)))
+                return Labels(codes - int(least) if least else codes, span)
     try:
-        return Labels.of(values)
+        return Labels.of(listed(values))
     except TypeError as error:
         raise InputError(f"expected one label for each event: {error}; {SEVERAL_LABELS}") from None
 
 
+def listed(column: Any) -> Any:
+    """The Python objects in a column of labels."""
+    if type(column) is np.ndarray and column.ndim == 1:
+        return column.tolist()
+    values = _one_column(column)
+    for method in ("tolist", "to_list", "to_pylist"):
+        if hasattr(values, method):
+            return getattr(values, method)()
+    return values
+
+
+def _one_column(column: Any) -> Any:
+    if table := table_of(column):
+        if len(names := table.names()) != 1:
+            raise InputError(f"expected one column of labels, not {len(names)}; {SEVERAL_LABELS}")
+        return table.first_column()
+    if isinstance(column, np.ndarray) and column.ndim != 1:
+        raise InputError(f"expected one label for each event, not shape {column.shape}")
+    return column
+
+
 def _holds_plain_numbers(column: Any) -> bool:
+    if not hasattr(column, "to_numpy"):
+        return False
     nulls = getattr(column, "null_count", 0)
     kind = str(getattr(column, "dtype", getattr(column, "type", ""))).lower()
-    return (
-        hasattr(column, "to_numpy")
-        and kind.startswith(("int", "uint", "float", "double"))
-        and not (nulls() if callable(nulls) else nulls or getattr(column, "hasnans", False))
+    return kind.startswith(("int", "uint", "float", "double", "bool")) and not (
+        nulls() if callable(nulls) else nulls or getattr(column, "hasnans", False)
     )
 
 

@@ -14,6 +14,9 @@ class Roles:
     text: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()
 
+    def __bool__(self) -> bool:
+        return bool(self.categorical or self.text or self.drop)
+
     def by_field(self) -> dict[str, int]:
         named = {CATEGORICAL: self.categorical, TEXT: self.text, DROP: self.drop}
         return {field: role for role, fields in named.items() for field in fields}

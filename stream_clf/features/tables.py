@@ -1,17 +1,28 @@
 """The few operations needed of pandas, polars and Arrow tables, each done the fastest way."""
 
+import functools
 import io
 import sys
-from collections.abc import Hashable, Iterable, Sequence
-from typing import Any, ClassVar
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
 from ..compiled import Bytes, FloatMatrix, kernel
+from ..compiled.bytewise import prefetch
+from ..compiled.foreign import array_at, start_of
 
 # Below this, polars takes longer to start writing JSON than Python takes to finish.
 _ROWS_FOR_POLARS = 256
 _CELLS_FOR_TILES = 2**14
+_ROWS_PER_TILE = 32
+# Up to here, a library's own conversion to a matrix takes less time than opening an Arrow stream.
+_FEW_ROWS = 256
+
+WIDEST_ROW = 160
+"""A wider row is quicker to read as a batch than as a dict."""
+
+Names: TypeAlias = tuple[str, ...]
 
 
 class Table:
@@ -20,8 +31,29 @@ class Table:
     def __init__(self, library: Any, native: Any) -> None:
         self.library, self.native = library, native
 
-    def names(self) -> list[Any]:
+    def names(self) -> Sequence[str]:
         raise NotImplementedError
+
+    def numbers(self) -> tuple[Names, Any] | None:
+        """The names and the array of a table of numbers alone, if they are quick to get."""
+        raise NotImplementedError
+
+    def only_row(self) -> dict[str, Any] | None:
+        """The event in a table of one row, unless it is quicker to read as a batch."""
+        if len(names := self.names()) > WIDEST_ROW:
+            return None
+        numbers = self.numbers()
+        return dict(zip(names, numbers[1].tolist()[0] if numbers else self._first_row()))  # noqa: B905
+
+    def _first_row(self) -> Sequence[Any]:
+        return next(iter(self.rows(self.native)))
+
+    def first_column(self) -> Any:
+        return self.native[self.names()[0]]
+
+    def as_stream(self) -> Any:
+        """Something with `__arrow_c_stream__`, or None."""
+        return self.native
 
     def numeric(self) -> list[bool]:
         raise NotImplementedError
@@ -58,8 +90,63 @@ class Table:
 class Pandas(Table):
     kinds = ("DataFrame",)
 
-    def names(self) -> list[Any]:
-        return list(self.native.columns.tolist())
+    _last_named: ClassVar[tuple[Any, Names]] = None, ()
+
+    def names(self) -> Names:
+        columns, (last, names) = self.native.columns, Pandas._last_named
+        if not columns.is_(last):
+            Pandas._last_named = _, names = columns, tuple(map(str, columns.tolist()))
+        return names
+
+    def _blocks(self) -> Sequence[Any]:
+        # Public ways to the columns or their types take longer than learning a small batch.
+        return getattr(getattr(self.native, "_mgr", None), "blocks", ())
+
+    def numbers(self) -> tuple[Names, Any] | None:
+        blocks = self._blocks()
+        if not blocks or not all(_is_of_numbers(block.values) for block in blocks):
+            return None
+        if len(blocks) == 1:
+            return self.names(), self.native.to_numpy()
+        return (
+            (self.names(), self.native.to_numpy(float)) if len(self.native) <= _FEW_ROWS else None
+        )
+
+    def _first_row(self) -> Sequence[Any]:
+        row: list[Any] = [None] * len(self.names())
+        for block in self._blocks():
+            values = block.values
+            if _is_of_numbers(values):
+                cells = values[:, 0].tolist()
+            elif _is_of_arrow_text(values):
+                cells = values.__arrow_array__().to_pylist()
+            else:
+                return super()._first_row()
+            for position, cell in zip(block.mgr_locs.as_array.tolist(), cells, strict=True):
+                row[position] = cell
+        return row if self._blocks() else super()._first_row()
+
+    def first_column(self) -> Any:
+        return self.native.iloc[:, 0]
+
+    def as_stream(self) -> Any:
+        import pyarrow
+
+        names, columns = self.names(), {}
+        try:
+            for block in self._blocks():
+                values = block.values
+                kind = pyarrow.string() if values.dtype == object else None
+                for i, position in enumerate(block.mgr_locs.as_array.tolist()):
+                    column = values[i] if values.ndim == 2 else values
+                    if _is_of_arrow_text(column):
+                        columns[names[position]] = column.__arrow_array__()
+                    else:
+                        columns[names[position]] = pyarrow.array(column, kind, from_pandas=True)
+            whole = len(columns) == len(names)
+            return pyarrow.Table.from_arrays([*columns.values()], [*columns]) if whole else None
+        except (pyarrow.ArrowException, TypeError, ValueError, OverflowError):
+            return None
 
     def numeric(self) -> list[bool]:
         return [dtype.kind in "biuf" for dtype in self.native.dtypes.to_numpy()]
@@ -92,8 +179,17 @@ class Pandas(Table):
 class Polars(Table):
     kinds = ("DataFrame",)
 
-    def names(self) -> list[Any]:
-        return list(self.native.columns)
+    def names(self) -> Sequence[str]:
+        return tuple(self.native.columns)
+
+    def numbers(self) -> tuple[Names, Any] | None:
+        frame = self.native
+        if len(frame) > _FEW_ROWS or set(map(type, frame.dtypes)) != {self.library.Float64}:
+            return None
+        return tuple(frame.columns), frame.to_numpy(order="c")
+
+    def only_row(self) -> dict[str, Any] | None:
+        return dict(zip(self.native.columns, self.native.row(0)))  # noqa: B905
 
     def numeric(self) -> list[bool]:
         boolean = self.library.Boolean
@@ -122,8 +218,25 @@ class Polars(Table):
 class Arrow(Table):
     kinds = ("Table", "RecordBatch")
 
-    def names(self) -> list[Any]:
-        return list(self.native.schema.names)
+    _last_described: ClassVar[tuple[Any, Names, bool]] = None, (), False
+
+    def _described(self) -> tuple[Any, Names, bool]:
+        """The schema, its names, and whether its columns all hold doubles."""
+        schema, described = self.native.schema, Arrow._last_described
+        if described[0] is None or not schema.equals(described[0]):
+            all_doubles = set(schema.types) == {self.library.float64()}
+            Arrow._last_described = described = schema, tuple(schema.names), all_doubles
+        return described
+
+    def names(self) -> Names:
+        return self._described()[1]
+
+    def numbers(self) -> tuple[Names, Any] | None:
+        table, (_, names, all_doubles) = self.native, self._described()
+        if not all_doubles or not 0 < len(table) <= _FEW_ROWS:
+            return None
+        batches = table.to_batches() if hasattr(table, "to_batches") else [table]
+        return (names, batches[0].to_tensor(True).to_numpy()) if len(batches) == 1 else None
 
     def numeric(self) -> list[bool]:
         types = self.library.types
@@ -158,29 +271,50 @@ class Arrow(Table):
 
 
 def table_of(frame: Any) -> Table | None:
+    adapter = _adapter_for(type(frame))  # type: ignore[arg-type]
+    return adapter(frame) if adapter else None
+
+
+@functools.lru_cache(maxsize=64)
+def _adapter_for(cls: type) -> Callable[[Any], Table] | None:
     for name, adapter in (("pandas", Pandas), ("polars", Polars), ("pyarrow", Arrow)):
         library = sys.modules.get(name)
-        if library and any(isinstance(frame, getattr(library, kind)) for kind in adapter.kinds):
-            return adapter(library, frame)
+        if library and any(issubclass(cls, getattr(library, kind)) for kind in adapter.kinds):
+            return functools.partial(adapter, library)
     return None
+
+
+def _is_of_numbers(values: Any) -> bool:
+    return type(values) is np.ndarray and values.dtype.kind in "biuf"
+
+
+def _is_of_arrow_text(values: Any) -> bool:
+    return type(values).__name__ == "ArrowStringArray"
 
 
 def by_rows(matrix: Any) -> FloatMatrix:
     """Any matrix as floats in C order."""
-    if matrix.flags.c_contiguous or matrix.size < _CELLS_FOR_TILES:
+    if matrix.size < _CELLS_FOR_TILES or matrix.flags.c_contiguous:
         return np.ascontiguousarray(matrix, np.float64)
+    if matrix.dtype != np.float64 or matrix.strides[0] != matrix.itemsize:
+        matrix = matrix.astype(np.float64, order="K")
+        if matrix.flags.c_contiguous:
+            return np.asarray(matrix)
     rows = np.empty(matrix.shape)
-    _transpose(np.ascontiguousarray(matrix.T, np.float64), rows)
+    _transpose(start_of(matrix), matrix.strides[1], rows)
     return rows
 
 
 @kernel
-def _transpose(columns: FloatMatrix, rows: FloatMatrix) -> None:
+def _transpose(start: int, stride: int, rows: FloatMatrix) -> None:
     # NumPy goes a whole row at a time, and so fetches each cache line eight times.
-    for first in range(0, len(rows), 16):
-        for column in range(len(columns)):
-            for row in range(first, min(first + 16, len(rows))):
-                rows[row, column] = columns[column, row]
+    for first in range(0, len(rows), _ROWS_PER_TILE):
+        for place in range(rows.shape[1]):
+            column = array_at(start + place * stride, len(rows), np.float64(0))
+            for row in range(first, first + _ROWS_PER_TILE, 8):
+                prefetch(column, row + _ROWS_PER_TILE)
+            for row in range(first, min(first + _ROWS_PER_TILE, len(rows))):
+                rows[row, place] = column[row]
 
 
 def _from_arrow(table: Any) -> Any:

@@ -1,5 +1,6 @@
 """One file per learner: its state and maths, then its river class."""
 
+import functools
 import importlib
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +26,7 @@ LEARNERS = {
 DEFAULT = "auto"
 
 
+@functools.cache
 def learner_class(name: str) -> "type[Learner]":
     if name not in LEARNERS:
         advice = suggestion(name, LEARNERS) or f"; choose from {', '.join(LEARNERS)}"

@@ -1,7 +1,9 @@
 """The half of a learner that users call: river's classifier protocol, batches and explanations."""
 
 import math
-from collections.abc import Hashable, Mapping
+import operator
+import struct
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from ..features import frames
 from ..features.events import NO_EVENTS, Events
 from ..features.gathering import Feed
 from ..features.mappings import events_of
+from .course import MOST_ROWS, Course
 from .keeper import Keeper
 from .model import NEEDS_ROOM, Plan, Witness, follow
 from .one_event import AGAIN, OpenDoor
@@ -20,6 +23,7 @@ from .reasons import Explainer
 
 Event = Mapping[Any, Any]
 
+_FEW_ROWS = 400
 _NO_INTS = np.empty(0, np.int64)
 NO_LESSONS = Lessons(NO_EVENTS, _NO_INTS, Labels(_NO_INTS, []), np.empty(0), _NO_INTS)
 
@@ -123,31 +127,69 @@ class Learner(Keeper):
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
         """Learn rows in order, exactly as `learn_one` would."""
-        labels = frames.labels_of(y)
-        weights = np.asarray(1.0 if w is None else w, float)
-        rows, chunks = frames.row_count(X), frames.chunks_of(X, self.roles)
+        rows, is_plain = frames.row_count(X), type(w) in (float, int) and 0 < w < math.inf
+        if rows > _FEW_ROWS or not is_plain:
+            self._learn_batch(X, rows, y, w)
+            return
+        y = frames.listed(y)
+        if type(y) not in (list, tuple) or len(y) != rows or not rows:
+            self._learn_batch(X, rows, y, w)
+        elif rows == 1 and (x := frames.only_row(X)) is not None:
+            self.learn_one(x, y[0], w)
+        else:
+            self._learn_few(X, y, w)
+
+    def _learn_few(self, frame: Any, labels: Sequence[Any], weight: float) -> None:
+        with self._lock:
+            try:
+                positions = operator.itemgetter(*labels, labels[0])(self._class_index)
+            except (KeyError, TypeError):
+                self._learn_batch(frame, len(labels), labels, weight)
+                return
+            codes = np.frombuffer(struct.pack(f"{len(positions)}q", *positions), np.int64)
+            self._learn_chunks(frame, Labels(codes, self._classes), weight, are_usable=True)
+
+    def _learn_batch(self, frame: Any, rows: int, y: Any, w: Any) -> None:
+        labels, weights = frames.labels_of(y), np.asarray(1.0 if w is None else w, float)
         sizes = {rows, len(labels.codes), len(weights) if weights.ndim else rows}
         if len(sizes) > 1:
             raise InputError(f"X, y and w must be equally long, not {sorted(sizes)}")
-        if rows == 1 and (x := frames.only_row(X)) is not None:
-            label = None if labels.codes[0] == NONE else labels.values[labels.codes[0]]
-            self.learn_one(x, label, weights.item())
-            return
         _check_weights(weights)
-        weights, start = np.broadcast_to(weights, rows), 0
+        are_usable = bool(rows and labels.codes.min() != NONE and weights.min() > 0)
+        weights = np.broadcast_to(weights, rows)
         with self._lock:
             if not all(value in self._class_index for value in labels.values):
                 self._check_new_classes(labels, weights)
-            try:
-                for events in chunks:
-                    span = slice(start, start + len(events))
-                    part = Labels(labels.codes[span], labels.values)
-                    self.run(NO_EVENTS, _lessons_of(events, part, weights[span]))
-                    start = span.stop
-            except InputError as error:
-                if start:
-                    raise InputError(f"{error}; only the first {start:,} were learned") from None
-                raise
+            self._learn_chunks(frame, labels, weights, are_usable)
+
+    def _learn_chunks(self, frame: Any, labels: Labels, weights: Any, are_usable: bool) -> None:
+        """`are_usable` says that every row has a label and a weight."""
+        start = 0
+        try:
+            for events in frames.chunks_of(frame, self.roles):
+                span = slice(start, start + len(events))
+                part = Labels(labels.codes[span], labels.values)
+                shares = weights[span] if isinstance(weights, np.ndarray) else weights
+                if are_usable:
+                    codes = self._class_codes(part)
+                    self._course_for(events, learns=True).learn(events, codes, shares)
+                else:
+                    self._run(NO_EVENTS, _lessons_of(events, part, shares), 0)
+                start = span.stop
+        except BaseException as error:
+            self._drop_unlearned_classes()
+            if start and isinstance(error, InputError):
+                raise InputError(f"{error}; only the first {start:,} were learned") from None
+            raise
+
+    def _course_for(self, events: Events, learns: bool) -> Course:
+        """One that fails must not be used again, which closing the doors sees to."""
+        course = self._courses.get(learns)
+        if course is None or course.shape != (events.columns, len(events)):
+            course = Course(self._model, events, learns)
+            if len(events) <= MOST_ROWS:
+                self._courses[learns] = course
+        return course
 
     def _check_new_classes(self, labels: Labels, weights: Floats) -> None:
         try:
@@ -172,13 +214,18 @@ class Learner(Keeper):
 
     def _forecast(self, frame: Any) -> Forecast:
         with self._lock:
-            parts = [self.run(events) for events in frames.chunks_of(frame, self.roles)]
+            classes, parts = self.classes, []
+            try:
+                for events in frames.chunks_of(frame, self.roles):
+                    course = self._course_for(events, learns=False)
+                    parts.append(course.predict(events, len(classes)))
+            except BaseException:
+                self._close_doors()
+                raise
         if len(parts) == 1:
-            return parts[0]
-        predicted = np.concatenate([part.predicted for part in parts])
-        return Forecast(
-            parts[0].classes, predicted, np.concatenate([p.probabilities for p in parts])
-        )
+            return Forecast(classes, *parts[0])
+        predicted, probabilities = map(np.concatenate, zip(*parts, strict=True))
+        return Forecast(classes, predicted, probabilities)
 
     def run(self, events: Events, lessons: Lessons = NO_LESSONS, explain: int = 0) -> Forecast:
         """Predict a batch, learning `lessons` on the way; keep `explain` reasons for each event."""

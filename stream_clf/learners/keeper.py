@@ -20,9 +20,12 @@ from ..features.featurizer import Featurizer
 from ..features.roles import Roles, field_names
 from ..limits import MAX_CLASSES
 from . import parameters
+from .course import Course
 from .model import OPENING_LESSONS, Model
 from .one_event import SHUT
 from .rule import Rule
+
+_NO_ROLES = Roles()
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
@@ -90,6 +93,7 @@ class Keeper(_Parametrised):
 
     def _close_doors(self) -> None:
         self._door = SHUT
+        self._courses: dict[bool, Course] = {}
 
     def _reconfigure(self) -> None:
         self._configure(self._model)
@@ -124,6 +128,8 @@ class Keeper(_Parametrised):
 
     @property
     def roles(self) -> Roles:
+        if self.categorical is self.text is self.drop is None:
+            return _NO_ROLES
         return Roles(*map(field_names, (self.categorical, self.text, self.drop)))
 
     @property
@@ -132,6 +138,8 @@ class Keeper(_Parametrised):
         return list(self._classes)
 
     def _class_codes(self, labels: Labels) -> Ints:
+        if labels.values is self._classes:
+            return labels.codes
         if not all(value in self._class_index for value in labels.values):
             self._add_classes(self._new_classes(labels))
         positions = [self._class_index.get(value, NONE) for value in labels.values]

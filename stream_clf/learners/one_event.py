@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ..compiled import Bytes, Floats, Ints, State, compiled, kernel, large_kernel, scratch
+from ..compiled import Bytes, Floats, Ints, State, compiled, kernel, scratch
 from ..compiled.foreign import (
     Py_DecRef,
     Py_IncRef,
     PyDict_Copy,
     PyDict_GetItemWithError,
-    PyDict_Next,
+    PyDict_New,
     PyDict_SetItem,
     PyErr_Occurred,
     PyFloat_FromDouble,
@@ -20,7 +20,6 @@ from ..compiled.foreign import (
     PyLong_AsLongLongAndOverflow,
     array_at,
     call_bound,
-    int_at,
     start_of,
 )
 from ..features.dict_reader import DictReader
@@ -38,6 +37,7 @@ AGAIN = object()
 """A door's answer when Python has to help first."""
 
 _WRITTEN = object()  # stands for an event that the JSON reader has put into the writer
+_FEW_CLASSES = 5
 _CLASS, _PROBABILITIES, _LEARN = range(3)
 _UNUSUAL, _OVERFLOWED, _CRAMPED, _BEYOND_HELP = range(4)
 
@@ -60,6 +60,7 @@ class _Passage(State):
     probabilities: Floats
     labels: Ints = scratch(1)
     weights: Floats = scratch(1)
+    count: int
     # Python objects.
     classes: int
     class_index: int
@@ -105,15 +106,15 @@ class _Passage(State):
 
     @compiled
     def chances(self) -> int:
-        answer, cursor, k = PyDict_Copy(self.no_chances), start_of(self.reader.cursor), 0
-        self.reader.cursor[0] = 0
-        while answer and PyDict_Next(self.no_chances, cursor, cursor + 8, cursor + 16):
+        # A copy has room for all classes from the start, but takes longer to make.
+        answer = PyDict_Copy(self.no_chances) if self.count > _FEW_CLASSES else PyDict_New()
+        for k in range(self.count if answer else 0):
             chance = PyFloat_FromDouble(self.probabilities[k])
-            if not chance or PyDict_SetItem(answer, int_at(cursor + 8), chance):
-                Py_DecRef(answer)
-                answer = 0
+            failed = not chance or PyDict_SetItem(answer, PyList_GetItem(self.classes, k), chance)
             Py_DecRef(chance)
-            k += 1
+            if failed:
+                Py_DecRef(answer)
+                return 0
         return int(answer)
 
 
@@ -128,7 +129,7 @@ def _overwrite(target: int, values: Floats, count: int) -> int:
     return change
 
 
-@large_kernel
+@kernel
 def _answer(passage: _Passage, wanted: int, given: Ints) -> int:
     """`given` is the event and, to learn it, its label and weight."""
     answer, passage.trouble = passage.again, _BEYOND_HELP
@@ -193,7 +194,7 @@ class OpenDoor(Door):
         events = Events(columns=columns, matrix=np.zeros((1, len(keys))), names=Texts())
         feed, probabilities = Feed(events), np.zeros((1, len(model.class_totals)))
         objects = {
-            "classes": list(class_index),
+            "classes": [*class_index, *unseen],
             "class_index": class_index,
             "no_chances": dict.fromkeys([*class_index, *unseen], 0.0),
         }
@@ -203,6 +204,7 @@ class OpenDoor(Door):
             example=example,
             layout=example.layout,
             feed=feed,
+            count=len(objects["classes"]),
             probabilities=probabilities[0],
             **{name: id(value) for name, value in objects.items()},
         )

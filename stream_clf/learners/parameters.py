@@ -25,7 +25,9 @@ def parameter(
 
 
 def is_number(value: Any) -> bool:
-    return isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)
+    # The abstract classes come last, here and below, because they are slow to ask.
+    is_real = isinstance(value, (float, int, numbers.Real)) and not isinstance(value, bool)
+    return is_real and math.isfinite(value)
 
 
 def between(default: float | None, least: float, most: float, fixed: bool = False) -> Any:
@@ -35,9 +37,8 @@ def between(default: float | None, least: float, most: float, fixed: bool = Fals
 
 def whole(default: int | None, least: int, most: int, fixed: bool = True) -> Any:
     def accepts(value: Any) -> bool:
-        return (
-            is_number(value) and isinstance(value, numbers.Integral) and least <= int(value) <= most
-        )
+        is_whole = isinstance(value, (int, numbers.Integral)) and not isinstance(value, bool)
+        return is_whole and least <= int(value) <= most
 
     return parameter(default, accepts, f"a whole number from {least:,} to {most:,}", fixed)
 

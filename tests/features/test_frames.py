@@ -1,0 +1,131 @@
+"""Columns that are read from their buffers give what their rows give."""
+
+import datetime
+import decimal
+import gc
+import random
+import weakref
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from scipy import sparse
+from streams import learned
+
+from stream_clf import InputError, LogisticRegression, saved
+
+TEXTS = ["a", "é ü", "", " 1.5", "N/A", "true", "New York", "a text of more than twelve bytes"]
+WHOLE_TYPES = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+CHOICES = {
+    **{kind: ([0, 3, np.iinfo(kind).min, np.iinfo(kind).max], kind) for kind in WHOLE_TYPES},
+    "double": ([0.1, -2.0, np.nan, np.inf], "double"),
+    "single": ([0.1, -2.0], "float"),
+    "flag": ([True, False], "bool"),
+    "nothing": ([None], "null"),
+    **{kind: (TEXTS, kind) for kind in ("string", "large_string", "string_view")},
+    "coded": (TEXTS, pa.dictionary(pa.int8(), pa.string())),
+}
+ODD_CHOICES = {
+    "day": ([datetime.date(2026, 1, 2)], "date32"),
+    "price": ([decimal.Decimal("1.25")], pa.decimal128(5, 2)),
+    "tags": ([["x", "y"], []], pa.list_(pa.string())),
+}
+
+
+def table_of(choices, count, nulls=True):
+    rng = random.Random(0)
+    return pa.table(
+        {
+            name: pa.array(rng.choices(values + [None] * nulls, k=count), kind)
+            for name, (values, kind) in choices.items()
+        }
+    )
+
+
+def in_pieces(table):
+    return pa.concat_tables([table[:5], table[5:5], table[5:77], table[77:]])
+
+
+def assert_learned_as(frame, xs, size, **roles):
+    labels, model = np.arange(len(xs)) % 3, LogisticRegression(**roles)
+    expected = learned(LogisticRegression(**roles), zip(xs, labels.tolist(), strict=True))
+    for start in range(0, len(xs), size):
+        model.learn_many(frame[start : start + size], labels[start : start + size])
+    assert saved.dumps(model.snapshot()) == saved.dumps(expected.snapshot())
+    for start in (0, 7):
+        chances = model.predict_proba_many(frame[start : start + 7])
+        by_event = [list(model.predict_proba_one(x).values()) for x in xs[start : start + 7]]
+        assert np.asarray(chances).tolist() == by_event
+
+
+@pytest.mark.parametrize("size", [1, 37, 3000])
+@pytest.mark.parametrize("convert", [pa.table, in_pieces, pl.DataFrame, pa.Table.to_pandas])
+@pytest.mark.parametrize(
+    "choices",
+    [CHOICES, CHOICES | ODD_CHOICES, dict.fromkeys("abc", CHOICES["double"])],
+    ids=["plain", "odd", "doubles"],
+)
+def test_columns_of_every_type(choices, convert, size):
+    table = table_of(choices, 60 if size == 1 else 2500)[3:]
+    assert_learned_as(convert(table), table.to_pylist(), size)
+
+
+@pytest.mark.parametrize("size", [1, 50])
+@pytest.mark.parametrize("convert", [pa.table, pl.DataFrame, pa.Table.to_pandas])
+@pytest.mark.parametrize("categorical", [["int8", "int64", "string"], ["flag", "uint64"]])
+def test_columns_with_roles(categorical, convert, size):
+    table = table_of(CHOICES | ODD_CHOICES, 100, nulls=False)
+    roles = {"categorical": categorical, "text": "coded", "drop": list(ODD_CHOICES)}
+    assert_learned_as(convert(table), table.to_pylist(), size, **roles)
+
+
+@pytest.mark.parametrize("size", [1, 50, 400])
+def test_columns_that_only_pandas_has(size):
+    frame = pd.DataFrame(
+        {
+            0: np.arange(400),
+            "objects": pd.Series(["a", None, np.nan, "7"] * 100, dtype=object),
+            "masked": pd.array([1, None] * 200, "Int32"),
+            "half": np.linspace(0, 1, 400),
+        }
+    )
+    mixed = frame.assign(mixed=pd.Series([1, "a", 2.5, True] * 100, dtype=object))
+    for each in (frame, frame[::-1], frame[[0, "half"]], mixed):
+        assert_learned_as(each, each.to_dict("records"), size)
+
+
+@pytest.mark.parametrize("view", [np.s_[:], np.s_[::2], np.s_[::-1], np.s_[9:, ::-1]])
+@pytest.mark.parametrize("dtype", [float, np.float32])
+def test_views_of_arrays_by_columns(view, dtype):
+    values = np.asfortranarray(np.random.default_rng(0).normal(size=(1001, 170)), dtype)[view]
+    assert_learned_as(values, [dict(enumerate(row)) for row in values.tolist()], 2000)
+
+
+@pytest.mark.parametrize("size", [1, 3000])
+def test_sparse_entries_in_one_column_add_up(size):
+    rng = np.random.default_rng(0)
+    columns = (10 ** rng.uniform(0, 9, 2000 * 9)).astype(int) - 1
+    parts = np.ones(len(columns)), columns, np.arange(2001) * 9
+    xs = [{c: row.count(c) for c in row} for row in columns.reshape(-1, 9).tolist()]
+    assert_learned_as(sparse.csr_array(parts, (2000, 10**9)), xs, size)
+
+
+def test_an_endless_text_is_refused_with_its_row():
+    model = LogisticRegression()
+    with pytest.raises(InputError, match="event 1 is refused: longer than"):
+        model.learn_many(pl.DataFrame({"note": ["a", "b" * (2**24 + 1)]}), [0, 1])
+    assert model.classes == []
+
+
+def test_a_batch_is_not_kept_alive():
+    model, values = LogisticRegression(), np.ones((9, 2))
+    before, reference = pa.total_allocated_bytes(), weakref.ref(values)
+    for frame in (values, table_of(CHOICES, 9)):
+        model.learn_many(frame, [0, 1, 2] * 3)
+        model.predict_many(frame)
+    del values, frame
+    gc.collect()
+    assert reference() is None
+    assert pa.total_allocated_bytes() <= before
