@@ -103,10 +103,14 @@ def geometry(
 
 
 def _principal_axes(means: FloatMatrix, weights: Floats, count: int) -> FloatMatrix:
-    loadings, lengths, rows = np.linalg.svd(np.sqrt(weights)[:, None] * means, full_matrices=False)
-    rank = min(count, len(means) - 1, np.count_nonzero(lengths > 1e-8 * lengths[0]))
+    weighted, axes = np.sqrt(weights)[:, None] * means, np.zeros((means.shape[1], padded(count)))
+    # The smaller of the two products is several times as quick to decompose as `weighted` itself.
+    is_wide = len(means) < means.shape[1]
+    squares, vectors = np.linalg.eigh(weighted @ weighted.T if is_wide else weighted.T @ weighted)
+    rank = min(count, len(means) - 1, np.count_nonzero(squares > 1e-14 * squares[-1]))
+    squares, vectors = squares[::-1][:rank], vectors[:, ::-1][:, :rank]
+    found = weighted.T @ vectors / np.sqrt(squares) if is_wide else vectors
     # Early classes go to the negative side, so that no axis flips under a pipeline's next step.
-    signs = np.where(1 / np.arange(1, len(means) + 1) ** 2 @ loadings[:, :rank] > 0, -1, 1)
-    axes = np.zeros((means.shape[1], padded(count)))
-    axes[:, :rank] = rows[:rank].T * signs
+    sides = 1 / np.arange(1, len(means) + 1) ** 2 @ weighted @ found
+    axes[:, :rank] = np.where(sides > 0, -found, found)
     return axes
