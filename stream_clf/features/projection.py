@@ -1,7 +1,7 @@
 """Lays features out in a vector of bounded width, for learners whose cost grows with it."""
 
 from ..compiled import Floats, Ints, State, array, compiled
-from ..compiled.lanes import WIDTH, lanes, padded, spread
+from ..compiled.lanes import WIDTH, Lanes, lanes, padded, spread, where
 from .example import COORDINATES, SLOTS, Example
 from .scaler import Scaler
 
@@ -63,7 +63,11 @@ class Projection(State):
     def project(self, example: Example) -> None:
         for start in range(0, padded(example.width), WIDTH):
             example.vector[lanes(start)] = spread(0.0)
-        for i in range(example.size):
+        done = 0
+        while done < example.dense and _is_run(self.coordinates, done):
+            example.vector[lanes(self.coordinates[done])] += example.values[lanes(done)]
+            done += WIDTH
+        for i in range(done, example.size):
             coordinate = self.coordinates[example.slots[i]]
             if coordinate >= 0:
                 example.vector[coordinate] += example.values[i]
@@ -71,13 +75,16 @@ class Projection(State):
     @compiled
     def unscale(self, scaler: Scaler, example: Example, raw: Floats) -> None:
         """Write the vector in the features' own units, still clipped, with absent ones filled."""
-        for coordinate in range(padded(example.width)):
-            row, value = self.rows[coordinate], example.vector[coordinate]
-            if row >= 0:
-                value = scaler.centre[row] + value / scaler.gain[row]
-                # A zero must come back as one, not as what rounding left of the centre.
-                value *= abs(value) > 1e-15 * abs(scaler.centre[row])
-            raw[coordinate] = value
+        rows, vector = self.rows, example.vector
+        for start in range(0, example.width, WIDTH):
+            at = lanes(start)
+            if _is_run(rows, start):
+                raw[at] = _unscaled(scaler, lanes(rows[start]), vector[at])
+                continue
+            raw[at] = vector[at]
+            for c in range(start, start + WIDTH if _has_any(rows, start) else 0):
+                if rows[c] >= 0:
+                    raw[c] = _unscaled(scaler, rows[c], vector[c])
 
     @compiled
     def share_out(self, example: Example, by_coordinate: Floats, by_feature: Floats) -> None:
@@ -90,3 +97,27 @@ class Projection(State):
                     example.values[i] / value if value else 1.0 * (coordinate < self.own_width())
                 )
                 by_feature[i] += share * by_coordinate[coordinate]
+
+
+@compiled
+def _unscaled(scaler: Scaler, row: Lanes, scaled: Lanes) -> Lanes:
+    value = scaler.centre[row] + scaled / scaler.gain[row]
+    # A zero must come back as one, not as what rounding left of the centre.
+    return where(abs(value) > 1e-15 * abs(scaler.centre[row]), value, 0.0)
+
+
+@compiled
+def _is_run(places: Ints, start: int) -> bool:
+    """Whether a lane of places are neighbours in order, as a table's columns mostly are."""
+    strays = 0
+    for i in range(WIDTH):
+        strays |= places[start + i] - places[start] - i
+    return bool((strays == 0) & (places[start] >= 0))
+
+
+@compiled
+def _has_any(places: Ints, start: int) -> bool:
+    signs = -1
+    for i in range(WIDTH):
+        signs &= places[start + i]
+    return signs >= 0

@@ -26,6 +26,7 @@ from .rule import CLASSES
 
 AUTOMATIC = -1.0
 
+_WIDEST_TEXTBOOK = 64
 # Each is the logarithm of the ratio between neighbouring rounded values.
 _UNIT_STEP, _RIDGE_STEP, _SIZE_STEP = 1.0, 0.5, 0.05
 _RANGE_SHARE = 1 / 36
@@ -90,7 +91,8 @@ class Covariances(Moments):
     @compiled
     def _has_strayed(self) -> bool:
         # Early in a wide stream, some unit or other changes with nearly every event.
-        if 16 * self.events < self.width**2:
+        may_lag = self.shrinkage == AUTOMATIC or self.width > _WIDEST_TEXTBOOK
+        if may_lag and 16 * self.events < self.width**2:
             return False
         if self.shrinkage > 0:
             return True

@@ -1,9 +1,10 @@
 """Support vectors that a sparse event reads only at its own coordinates."""
 
+import math
 from typing import Any
 
 from ..compiled import Floats, Ints, array, compiled, scratch
-from ..compiled.lanes import WIDTH, lanes, maximum, minimum, multiply_add, spread, total, where
+from ..compiled.lanes import WIDTH, lanes, maximum, minimum, multiply_add, spread, total
 from ..features.example import COORDINATES, Example
 from .matrices import RowSum, clear, dot
 from .rule import Conversion
@@ -50,20 +51,23 @@ class SparseSupportRule(SupportRule):
     @compiled
     def find_present(self, query: Floats, width: int) -> float:
         """Return the query's squared length."""
-        present, square = self.present, 0.0
-        present.choose(query, 0, width)
-        for i in range(present.count):
-            value = present.factors[i]
-            present.factors[i] = value * self.metric.weights[present.rows[i]]
-            square += value * present.factors[i]
+        rows, factors, count, square = self.present.rows, self.present.factors, 0, 0.0
+        for start in range(0, width, WIDTH):
+            for j in range(start, start + WIDTH if total(abs(query[lanes(start)])) else 0):
+                rows[count] = j
+                count += query[j] != 0
+        for i in range(count):
+            factors[i] = query[rows[i]] * self.metric.weights[rows[i]]
+            square += query[rows[i]] * factors[i]
+        self.present.count = count
         return square
 
     @compiled
     def find_distances(self, query: Floats, width: int) -> None:
-        self.is_sparse = width >= _LEAST_SPARSE_WIDTH and _is_mostly_zero(query, width)
-        square = self.find_present(query, width) if self.is_sparse else 0.0
-        if not self.is_sparse or square >= _LARGEST_SPARSE_SQUARE:
-            self.is_sparse = False
+        square = self.find_present(query, width) if width >= _LEAST_SPARSE_WIDTH else math.inf
+        has_few = self.present.count <= _MOST_SPARSE_SHARE * width
+        self.is_sparse = has_few and square < _LARGEST_SPARSE_SQUARE
+        if not self.is_sparse:
             measure(self.points, self.size, query, self.metric.weights, width, self.sums)
             return
         self._refresh_squares(width)
@@ -134,11 +138,3 @@ class SparseSupportRule(SupportRule):
         super().convert(conversion)
         self.version = -1
         self._stop_waiting()
-
-
-@compiled
-def _is_mostly_zero(values: Floats, width: int) -> bool:
-    present = spread(0.0)
-    for start in range(0, width, WIDTH):
-        present += where(values[lanes(start)] == 0, 0.0, 1.0)
-    return total(present) <= _MOST_SPARSE_SHARE * width

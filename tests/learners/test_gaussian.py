@@ -226,6 +226,7 @@ def test_the_automatic_projection_lags_little_and_does_not_depend_on_what_was_as
         model.learn_one(x, y)
     xs = [x for x, _ in rows]
     undisturbed = learned(model.clone(), rows)
+    assert copy.deepcopy(model).transform_one(xs[0]) == model.transform_one(xs[0])
     assert (model.predict_proba_many(xs) == undisturbed.predict_proba_many(xs)).all()
     X, y = pd.DataFrame(xs), [y for _, y in rows]
     ours, theirs = (
