@@ -132,7 +132,8 @@ class SparseSupportRule(SupportRule):
 
     @compiled
     def after_absorbing(self, vector: int, classes: int, kept: float, share: float) -> None:
-        self.squares[vector] = _UNKNOWN
+        if self.merges:
+            self.squares[vector] = _UNKNOWN
 
     def convert(self, conversion: Conversion) -> None:
         super().convert(conversion)

@@ -205,6 +205,16 @@ def test_the_width_is_learned_from_sparse_events(make):
     assert telling > 2 * others
 
 
+def test_wide_sparse_vectors_on_a_full_budget_resume_anywhere():
+    rows, model = categories(400), KernelSVM(budget=30)
+    for i, (x, y) in enumerate(rows):
+        model.predict_one(rows[-i][0])
+        model.learn_one(x, y)
+        model = copy.deepcopy(model) if i % 11 == 0 else model
+    assert len(model.gammas) > 128
+    assert model.support_vectors == learned(model.clone(), rows).support_vectors
+
+
 @both
 def test_one_wild_unscaled_event_does_not_blur_the_kernel(make):
     rows = blobs(3000)
