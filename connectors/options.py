@@ -70,7 +70,7 @@ class RunOptions(Options):
     drop: tuple[str, ...] = _field("ignore this field; repeatable", ())
     categorical: tuple[str, ...] = _field("read this field as categories; repeatable", ())
     text: tuple[str, ...] = _field("read this field as prose; repeatable", ())
-    date_order: str | None = option(FIELDS, "dmy|mdy", "how to read times such as 03/04/2025")
+    date_order: str | None = option(FIELDS, "dmy|mdy|ymd", "how to read times such as 03/04/2025")
 
     window: Any = option(EVALUATION, "1000|1h", "events or time per window (default: 1000)")
     slide: Any = option(EVALUATION, "100|5m", "close a window this often, so that they overlap")
@@ -96,7 +96,9 @@ class RunOptions(Options):
     save: Path | None = option(
         STATE, "FILE", "save the models and waiting events", convert=path, may_change=True
     )
-    load: Path | None = option(STATE, "FILE", "go on from what --save wrote", convert=path)
+    load: Path | None = option(
+        STATE, "FILE", "go on from what --save wrote, or from a checkpoint", convert=path
+    )
     checkpoint: Path | None = option(
         STATE, "DIR", "keep all state here; the same command resumes", convert=path, may_change=True
     )

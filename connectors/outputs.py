@@ -69,6 +69,9 @@ class Outputs:
         if rejects:
             self._send("rejects", lambda: Rows(_REJECT_COLUMNS, list(map(_reject_row, rejects))))
 
+    def keeps(self, kind: str) -> bool:
+        return kind in self._paths or kind in self._extra
+
     def commit(self) -> Tree:
         """Make the files durable, and give the positions that they can be reopened at."""
         return {kind: self._file(kind).commit() for kind in self._paths} | {

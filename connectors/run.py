@@ -11,11 +11,11 @@ from stream_clf.engine import Engine, LateLabels, Outcome, Settings
 from stream_clf.errors import InputError, UsageError
 from stream_clf.evaluation.notes import on_disorder
 from stream_clf.features.labels import canonical
-from stream_clf.loading import read_saved
 from stream_clf.saved import Tree
 
 from .declared import first_difference
 from .fields import Fields, listed
+from .files.checkpoint import read_models
 from .files.output_file import writing
 from .models import class_spellings, descriptions, fields_for, new_models, remembered
 from .options import RunOptions
@@ -45,7 +45,7 @@ class Run:
     ) -> None:
         self.options, self._command = options, command
         self._identity = options.identity() | {"--model": descriptions(options.model)}
-        state = self._checked(resumed) if resumed else options.load and read_saved(options.load)
+        state = self._checked(resumed) if resumed else options.load and read_models(options.load)
         settings = options.settings()
         self.spellings = class_spellings(options.model, state) if labels_are_text else {}
         if labels_are_text:
@@ -58,6 +58,8 @@ class Run:
         has_ids = self.fields.id is not None or options.has_own_ids
         self._outputs = Outputs(options, sinks or {}, earlier["outputs"], has_ids)
         self._start = time.perf_counter(), self.engine.events
+        self.saved_too: dict[str, Tree] = {}
+        """What the caller wants in the file of `--save`."""
 
     def __enter__(self) -> Self:
         return self
@@ -127,7 +129,9 @@ class Run:
         lacking = _on_lacking_fields(self.fields, summary["field_health"])
         notes = [*sorted(self._notes), *lacking, *summary["notes"], *self._rejects]
         if summary["rejected"] > len(self._rejects):
-            where = "its output has" if self.options.rejects else "--rejects FILE would keep"
+            where = (
+                "its output has" if self._outputs.keeps("rejects") else "--rejects FILE would keep"
+            )
             notes.append(f"{summary['rejected']:,} records were rejected; {where} them all")
         timing = {"seconds": seconds, "events_per_second": rate}
         return Result(summary | more | {"notes": notes, "timing": timing}, self.engine)
@@ -157,7 +161,9 @@ class Run:
         if options.save:
             with writing(options.save):
                 fields = remembered(self.fields, result["field_health"]["fields"])
-                saved.write(options.save, self.engine.carry_over() | {"fields": fields})
+                saved.write(
+                    options.save, self.engine.carry_over() | {"fields": fields} | self.saved_too
+                )
         return result
 
     def close(self) -> None:

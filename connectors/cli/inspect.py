@@ -35,7 +35,8 @@ def run(arguments: dict[str, Any]) -> int:
 
 def _contents(path: Path, top: int) -> dict[str, Any]:
     from stream_clf.evaluation.river_model import restore_model
-    from stream_clf.loading import read_saved
+
+    from ..files.checkpoint import read_models
 
     def described(snapshot: Any) -> dict[str, Any]:
         try:
@@ -44,7 +45,7 @@ def _contents(path: Path, top: int) -> dict[str, Any]:
             return {"not_opened": str(refusal).partition(";")[0]}
         return description
 
-    tree = read_saved(path)
+    tree = read_models(path)
     fields = tree.get("fields")
     return {
         "models": [{"name": name} | described(each) for name, each in tree["models"].items()],

@@ -4,8 +4,8 @@ import contextlib
 from typing import Any
 
 from stream_clf.errors import UsageError
-from stream_clf.loading import read_saved
 
+from ..files.checkpoint import read_models
 from ..options import ReplayOptions
 from ..replay import Progress
 from ..result import Result
@@ -31,5 +31,5 @@ def replay_on_cluster(
 
 def _model_count(options: ReplayOptions) -> int:
     if options.load:
-        return len(read_saved(options.load)["models"])
+        return len(read_models(options.load)["models"])
     return len(list(expanded(options.model)))

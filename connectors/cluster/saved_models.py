@@ -8,21 +8,22 @@ from stream_clf import merge
 from stream_clf.engine import Engine
 from stream_clf.errors import UsageError
 from stream_clf.evaluation.river_model import PER_LABEL, PICKLED, restore_model
-from stream_clf.loading import read_saved
 from stream_clf.saved import Tree
+
+from ..files.checkpoint import read_models
 
 
 def merged_files(
     paths: Sequence[Path], base: Path | None, drops_waiting: bool
 ) -> tuple[Tree, list[str]]:
     """What to save, and sentences on what was done."""
-    trees = [read_saved(path) for path in paths]
+    trees = [read_models(path) for path in paths]
     for index, path in enumerate(paths):
         if any(map(path.samefile, paths[:index])):
             raise UsageError(f"{path} is given twice, and would count twice")
     names = list(trees[0]["models"])
     parts = [_models(path, tree, names) for path, tree in zip(paths, trees, strict=True)]
-    start = _models(base, read_saved(base), names) if base else dict.fromkeys(names)
+    start = _models(base, read_models(base), names) if base else dict.fromkeys(names)
     models = {name: _merged(name, [part[name] for part in parts], start[name]) for name in names}
     sentences = [
         f"merged {name} from {len(paths)} files; it has learned {model.counts['learned']:,} events"

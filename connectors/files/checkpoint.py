@@ -8,6 +8,7 @@ from pathlib import Path
 
 from stream_clf import saved
 from stream_clf.errors import InputError, StreamClfError, UsageError
+from stream_clf.loading import read_saved
 from stream_clf.saved import Tree
 
 from .output_file import try_lock, writing
@@ -65,6 +66,17 @@ def open_checkpoint(
     resources.enter_context(locked(folder))
     checkpoint = Checkpoint(folder)
     return checkpoint, checkpoint.read()
+
+
+def read_models(path: Path) -> Tree:
+    """A saved file, or the latest state in the checkpoint of a replay or of one consumer."""
+    if not path.is_dir():
+        return read_saved(path)
+    if not (states := [*path.glob("state"), *path.glob("share-0-of-1/*.state")]):
+        raise InputError(
+            f"{path} is a folder, and no checkpoint of one run; name a file that --save wrote"
+        )
+    return read_saved(max(states))
 
 
 class Schedule:

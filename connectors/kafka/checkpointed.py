@@ -72,9 +72,13 @@ class CheckpointedJob(Job):
             self._is_prepared = True
         self._commits.require_claim()
         self._open_output(client, self._transactions(), self._connection)
-        state, offsets = self._commits.recover(client, self._inputs.own_partitions(topics))
+        loaded = {} if self._commits.has_committed() else self._loaded_offsets(topics)
+        state, offsets = self._commits.recover(client, self._inputs.own_partitions(topics), loaded)
         self._restore(state)
-        self._source.restore(state and state["source"], offsets)
+        if state:
+            self._source.restore(state["source"], {})
+        else:
+            self._start_source(loaded | offsets)
         if not self.has_connected:
             resuming = f"resuming after {self.run.engine.events:,} events, and " if state else ""
             log.info(f"{resuming}committing offsets to group {self._commits.group}")

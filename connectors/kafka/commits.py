@@ -47,7 +47,7 @@ class Commits:
         self._last: str | None = None
         self._has_claimed = False
         self.group = group or default_group
-        if self._owner_path.exists() and self._has_snapshots():
+        if self._owner_path.exists() and (self.has_committed() or self._snapshots.names("pending")):
             owner = saved.read(self._owner_path)
             self.group = group or owner["group"]
             self._require_same_job(owner)
@@ -69,9 +69,19 @@ class Commits:
                 f"another consumer has taken over the checkpoint {self._snapshots.folder}"
             )
 
-    def recover(self, client: Client, partitions: Collection[Partition]) -> Recovered:
-        """Call this only after a new writer has settled the last one's transaction."""
+    def has_committed(self) -> bool:
+        return bool(self._snapshots.names("state"))
+
+    def recover(
+        self, client: Client, partitions: Collection[Partition], loaded: Mapping[Partition, int]
+    ) -> Recovered:
+        """Call this only after a new writer has settled the last one's transaction.
+
+        `loaded` is where the models of a first start stopped. If that is where another
+        checkpoint left the group, this one takes the group over.
+        """
         committed = client.committed(self.group, partitions)
+        offsets = {partition: at.offset for partition, at in committed.items()}
         names = {_snapshot_named_by(at) for at in committed.values()}
         confirmed = self._snapshots.names("state")
         if None in names and (confirmed or len(names) > 1):
@@ -83,13 +93,16 @@ class Commits:
         if not committed:
             self._last = self._last_by_witness(client, max(confirmed, default=None))
         if self._last is None:
-            return Recovered(None, {partition: at.offset for partition, at in committed.items()})
+            return Recovered(None, offsets)
         self._snapshots.confirm(self._last)
         if self._last not in self._snapshots.names("state"):
+            if offsets == loaded:
+                self._last = None
+                return Recovered(None, offsets)
             raise InputError(
                 f"group {self.group} last committed the snapshot {self._last}, which is not in "
-                f"{self._snapshots.folder}; restore that folder, or start afresh with another "
-                "--group and an empty --checkpoint"
+                f"{self._snapshots.folder}; restore that folder, go on from it with --load, or "
+                "start afresh with another --group and an empty --checkpoint"
             )
         snapshot = self._snapshots.read(self._last)
         self._require_same_job(snapshot["commit"])
@@ -129,19 +142,17 @@ class Commits:
             log.warning(f"group {self.group} has no offsets; going on from the checkpoint's own")
         return last
 
-    def _has_snapshots(self) -> bool:
-        return bool(self._snapshots.names("pending") or self._snapshots.names("state"))
-
     def _job(self) -> dict[str, Tree]:
         return {"group": self.group, "options": self._options}
 
     def _require_same_job(self, job: Tree) -> None:
         then, now = (j["options"] | {"--group": j["group"]} for j in (job, self._job()))
         if difference := first_difference(then, now):
+            folder = self._snapshots.folder.parent
             raise UsageError(
-                f"the checkpoint {self._snapshots.folder.parent} was made with {difference[0]}, "
-                f"and this run has {difference[1]}; repeat the first command, or start afresh with "
-                "another --checkpoint and --group"
+                f"the checkpoint {folder} was made with {difference[0]}, and this run has "
+                f"{difference[1]}; repeat the first command, or name a new --checkpoint and either "
+                f"go on with --load {folder} or start afresh with another --group"
             )
 
 

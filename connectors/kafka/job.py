@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import logging
 import math
 import time
 from collections.abc import Callable, Mapping
@@ -12,6 +13,8 @@ from stream_clf.errors import UsageError
 from stream_clf.features.texts import Texts
 from stream_clf.saved import Tree
 
+from ..fields import listed
+from ..files.checkpoint import read_models
 from ..result import Result
 from ..run import Run
 from .client import Client, Topic, Transactions, connect
@@ -19,12 +22,15 @@ from .interleave import Step
 from .options import ConsumeOptions
 from .output import Output, TopicSink, provide_topics
 from .pieces import Decoder
+from .records import Partition
 from .settings import Settings, read_settings
 from .source import Inputs, Source, find_topics
 from .status import Status
 
 if TYPE_CHECKING:
     from .avro import AvroReader
+
+log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.1
 
@@ -73,9 +79,10 @@ class Job:
         topics = find_topics(client, self._inputs.names)
         self._inputs.check_shares(topics)
         self._prepare(client, topics)
-        decoder = Decoder(self.options, self.run.fields, self._avro, not self.run.engine.events)
+        is_new = not self.run.engine.events
+        self._decoder = Decoder(self.options, self.run.fields, self._avro, is_new)
         self._connection.callback(self._source.close)
-        self._source.open(client, topics, decoder)
+        self._source.open(client, topics, self._decoder)
         self._surveyed = time.monotonic()
         self.has_connected = True
 
@@ -84,8 +91,21 @@ class Job:
             if self._sinks:
                 self._open_output(client, None, self._lifetime)
             self._start_run(self.options, None, self._lifetime)
+            self._start_source(self._loaded_offsets(topics))
             self._is_prepared = True
             self.run.publish_files()
+
+    def _loaded_offsets(self, topics: Mapping[str, Topic]) -> dict[Partition, int]:
+        """Where the run that saved `--load` stopped, so that nothing is learned a second time."""
+        if not self.options.load or self.options.start:
+            return {}
+        saved = read_models(self.options.load).get("source")
+        return self._inputs.positions_in(saved, topics) if saved else {}
+
+    def _start_source(self, offsets: Mapping[Partition, int]) -> None:
+        self._source.restore(None, offsets)
+        if offsets and not self.has_connected:
+            log.info(f"starting at {listed([f'{p} offset {at}' for p, at in offsets.items()])}")
 
     def _start_run(self, options: ConsumeOptions, state: Tree, owner: contextlib.ExitStack) -> None:
         command = self.options.command(self._inputs.events)
@@ -162,6 +182,10 @@ class Job:
 
     def finish(self) -> Result:
         source = self._source
+        if self.is_finished and self._decoder.missing_label and not self.options.load:
+            raise self._decoder.missing_label
+        if self.options.share.of == 1:
+            self.run.saved_too["source"] = source.snapshot()
         if source.tombstones:
             self.run.note(f"records skipped for their null value: {source.tombstones:,}")
         if source.lost:

@@ -106,11 +106,11 @@ class ConsumeOptions(ClusterOptions, RunOptions, ConnectionOptions):
     rejects_topic: str | None = _topic("write each rejected record, with its place and cause")
 
     until_end: bool = _changeable(READING, None, "stop at the topics' present end", False)
-    start: str = _changeable(
+    start: str | None = _changeable(
         READING,
         "earliest|latest",
-        "where a first run starts (default: earliest)",
-        "earliest",
+        "where a first run starts (default: where --load stopped, or else earliest)",
+        None,
         _one_of("earliest", "latest"),
     )
     skip_lost: bool = _changeable(

@@ -1,6 +1,5 @@
 """Decodes fetched records as events or as labels."""
 
-import dataclasses
 import logging
 import re
 from typing import TYPE_CHECKING
@@ -9,6 +8,7 @@ import numpy as np
 import orjson
 
 from stream_clf.batch import Reject
+from stream_clf.errors import InputError
 from stream_clf.features.texts import Texts
 
 from ..decoding import JsonDecoder, json_field_names
@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 _RECORDS_SEARCHED_FOR_FIELDS = 1000
 _BARE_LABEL = re.compile(rb'\s*(?:("(?:[^"\\]|\\.)*")|([\w.+-]{1,64}))\s*')
+_STAND_INS = {"--time": "timestamps", "--id": "keys"}
 _AVRO_HINT = "not JSON; if it is Avro, give --schema-registry or --avro-schema"
 
 
@@ -45,6 +46,8 @@ class Decoder:
         self._fields = {False: fields, True: label_fields}
         self._decoders = {is_labels: JsonDecoder(f) for is_labels, f in self._fields.items()}
         self._unchecked = set(self._fields) if is_new else set()
+        self.missing_label: InputError | None = None
+        """Why nothing is learned, for as long as no record has had the label's field."""
 
     def __call__(self, fetched: Fetched) -> Piece:
         tombstones, size = fetched.offsets[fetched.tombstones], len(fetched.values.data)
@@ -63,6 +66,8 @@ class Decoder:
             fetched.keys if self._uses_keys else None,
             stamps if is_labels else None,
         )
+        if batch.labels.values and (is_labels or not self._labels_topic):
+            self.missing_label = None
         times = stamps[kept] if batch.times is None else batch.times
         if self._needs_times:
             batch.times = times
@@ -82,14 +87,17 @@ class Decoder:
             return
         self._unchecked.remove(is_labels)
         fields = self._fields[is_labels].spelled_as(names)
-        if len(fetched.keys.data):
-            fields = dataclasses.replace(fields, id=None)
+        has_keys = len(fetched.keys.data) > 0
         for name, option in fields.absent_from(names).items():
             error = no_such_field(f"topic {fetched.partition.topic}", name, option, names)
             if option == "--time" and not is_labels:
                 raise error
-            instead = " (record timestamps stand in)" if option == "--time" else ""
-            log.warning(f"so far, {error}{instead}")
+            if option == "--label":
+                self.missing_label = error
+            if option == "--time" or (option == "--id" and has_keys and not is_labels):
+                log.warning(f"so far, {error} (record {_STAND_INS[option]} stand in)")
+            elif option != "--id" or not has_keys:
+                log.warning(f"so far, {error}")
 
 
 def _as_fetched(reject: Reject, raw: bytes, cause: str | None) -> Reject:

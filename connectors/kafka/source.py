@@ -40,6 +40,16 @@ class Inputs(NamedTuple):
             for number in range(self.share, topic.partitions, self.shares)
         ]
 
+    def positions_in(self, snapshot: Tree, topics: Mapping[str, Topic]) -> dict[Partition, int]:
+        """How far a `Source` had read these very topics, not others of the same name."""
+        ids = {name: Topic(*topic).id for name, topic in snapshot["topics"].items()}
+        return {
+            partition: snapshot["positions"][partition]
+            for partition in self.own_partitions(topics)
+            if ids.get(partition.topic) == topics[partition.topic].id
+            and partition in snapshot["positions"]
+        }
+
     def check_shares(self, topics: Mapping[str, Topic]) -> None:
         counts = {topic.partitions for topic in topics.values()}
         if self.shares > max(counts):

@@ -70,7 +70,7 @@ def _put_digits(number: int, digits: int, out: Bytes, at: int) -> int:
     """Write the last `digits` digits of `number`."""
     rest, ten = np.uint64(number), np.uint64(10)
     for place in range(digits - 1, -1, -1):
-        out[np.uint64(at + place)] = np.uint64(_ZERO) + rest % ten
+        out[at + place] = np.uint64(_ZERO) + rest % ten
         rest //= ten
     return at + digits
 

@@ -79,8 +79,8 @@ def _cut(panes: Panes, stamps: Ints, closing: bool, out: IntMatrix) -> int:
             panes.starts[pane] = at - at % panes.step
         last = len(stamps) if panes.timed else min(len(stamps), position + panes.step - size)
         limit = panes.starts[pane] + panes.step if panes.timed else -NO_TIME
-        while position < last and stamps[np.uint64(position)] < limit:
-            now = max(now, stamps[np.uint64(position)])
+        while position < last and stamps[position] < limit:
+            now = max(now, stamps[position])
             position += 1
         size += position - first
         panes.sizes[pane], panes.now = size, now

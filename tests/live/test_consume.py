@@ -11,7 +11,7 @@ from river import naive_bayes, preprocessing
 from topics import consuming, new_name, read_lines, same_model, wait_until, write_lines
 
 from stream_clf.connectors import consume, publish, replay
-from stream_clf.errors import InputError
+from stream_clf.errors import InputError, UsageError
 
 MODELS = ["logistic", "perceptron"]
 
@@ -215,6 +215,7 @@ def test_rejects_keep_their_bytes_place_and_cause(kafka, topics):
     assert "JSON" in rows[0]["cause"]
     assert "--schema-registry" in rows[3]["cause"]
     assert rows[4]["shortened"]
+    assert "its output has them all" in ran.err
 
 
 def test_mistyped_names_get_the_nearest_one(kafka, topics, tmp_path, caplog):
@@ -225,8 +226,51 @@ def test_mistyped_names_get_the_nearest_one(kafka, topics, tmp_path, caplog):
     assert not topics.partitions(topic + "s")
     with pytest.raises(InputError, match="no field 'tiem' for --time; did you mean 'time'"):
         consume(topic, time="tiem", checkpoint=tmp_path, **kafka)
-    consume(topic, time="time", label="lable", checkpoint=tmp_path, until_end=True, **kafka)
-    assert "no field 'lable' for --label; did you mean 'label'" in caplog.text
+    with pytest.raises(InputError, match="no field 'lable' for --label; did you mean 'label'"):
+        consume(topic, time="time", label="lable", checkpoint=tmp_path, until_end=True, **kafka)
+    assert "so far, topic" in caplog.text
+    keyed = topics.create()
+    topics.write(keyed, make_events(1), keys=[b"a"])
+    consume(keyed, id="idd", until_end=True, **kafka)
+    assert "no field 'idd' for --id; did you mean 'id'? (record keys stand in)" in caplog.text
+
+
+def test_labels_may_start_late_in_a_topic(broker, topics):
+    topic, events = topics.create(), make_events(1_200)
+    topics.write(topic, split_labels(events)[0][:1_100] + events[1_100:])
+    assert consume(topic, "logistic", until_end=True, brokers=broker.address).labelled == 100
+
+
+@pytest.mark.parametrize("load", ["saved", "old"])
+def test_new_options_go_on_where_the_old_ones_stopped(kafka, topics, tmp_path, monkeypatch, load):
+    monkeypatch.chdir(tmp_path)
+    topic, events = topics.create(), make_events(300)
+    options = {"id": "id", "predictions_topic": new_name(), "until_end": True, **kafka}
+    topics.write(topic, events[:200])
+    consume(topic, "logistic", checkpoint="old", save="saved", **options)
+    topics.write(topic, events[200:])
+    with pytest.raises(UsageError, match="go on with --load old"):
+        consume(topic, "logistic", checkpoint="old", threshold=0.3, **options)
+    for _ in range(2):
+        result = consume(topic, checkpoint="new", load=load, threshold=0.3, **options)
+        assert (result.events, result.model.counts["learned"]) == (100, 300)
+    written = topics.read_json(options["predictions_topic"])
+    assert [record["id"] for record in written] == [event["id"] for event in events]
+    for stale in ({"checkpoint": "old", "model": "logistic"}, {"checkpoint": "3rd", "load": load}):
+        with pytest.raises(InputError, match="last committed the snapshot"):
+            consume(topic, **stale, **options)
+
+
+def test_saved_offsets_are_for_that_very_topic(broker, topics, tmp_path):
+    topic, options = topics.create(), {"until_end": True, "brokers": broker.address}
+    topics.write(topic, make_events(20))
+    consume(topic, "logistic", save=tmp_path / "saved", **options)
+    options["load"] = tmp_path / "saved"
+    assert consume(topic, **options).events == 0
+    assert consume(topic, start="earliest", **options).events == 20
+    topics.delete(topic)
+    topics.write(topics.create(name=topic), make_events(30))
+    assert consume(topic, **options).events == 30
 
 
 @pytest.mark.parametrize("source", ["java file", "environment"])

@@ -100,8 +100,6 @@ def connect(settings: Settings) -> Client:
         from .python import PythonClient
 
         return PythonClient(settings)
-    if settings.client != "confluent":
-        raise UsageError(f"--client is kafka-python or confluent, not {settings.client!r}")
     try:
         from .confluent import ConfluentClient
     except ModuleNotFoundError as error:
