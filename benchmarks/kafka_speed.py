@@ -53,17 +53,22 @@ def make_events(count, features):
     return [dict(zip(names, row, strict=True), label=int(label)) for row, label in rows]
 
 
-def new_topic(address, count=0, features=20):
+def filled_topic(address, blocks):
     topic = new_name()
-    with contextlib.closing(connect(read_settings(address, CLIENTS[0], None))) as client:
-        topics = provide_topics(client, [topic])
-        with contextlib.closing(client.writer(None)) as writer:
-            output = Output(writer, topics, blocked=lambda: None)
-            block = count and Texts.of(map(orjson.dumps, make_events(BLOCK, features)))
-            for _ in range(count // BLOCK):
-                output.send(topic, None, block)
-            output.flush()
+    with (
+        contextlib.closing(connect(read_settings(address, CLIENTS[0], None))) as client,
+        contextlib.closing(client.writer(None)) as writer,
+    ):
+        output = Output(writer, provide_topics(client, [topic]), blocked=lambda: None)
+        for block in blocks:
+            output.send(topic, None, block)
+        output.flush()
     return topic
+
+
+def new_topic(address, count=0, features=20):
+    block = count and Texts.of(map(orjson.dumps, make_events(BLOCK, features)))
+    return filled_topic(address, [block] * (count // BLOCK))
 
 
 @contextlib.contextmanager

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_RECORDS_SEARCHED_FOR_FIELDS = 1000
+_RECORDS_SEARCHED_FOR_FIELDS = (1, 1000)  # The first is usually enough.
 _BARE_LABEL = re.compile(rb'\s*(?:("(?:[^"\\]|\\.)*")|([\w.+-]{1,64}))\s*')
 _STAND_INS = {"--time": "timestamps", "--id": "keys"}
 _AVRO_HINT = "not JSON; if it is Avro, give --schema-registry or --avro-schema"
@@ -82,11 +82,14 @@ class Decoder:
 
     def _check_fields(self, is_labels: bool, fetched: Fetched, values: Texts) -> None:
         """A topic's first records need not show every field, so only a lack of times stops it."""
-        first = range(min(len(values), _RECORDS_SEARCHED_FOR_FIELDS))
-        if not (names := json_field_names(map(values.raw, first))):
+        for count in _RECORDS_SEARCHED_FOR_FIELDS:
+            names = json_field_names(map(values.raw, range(min(len(values), count))))
+            fields = self._fields[is_labels].spelled_as(names)
+            if names and not fields.absent_from(names):
+                break
+        if not names:
             return
         self._unchecked.remove(is_labels)
-        fields = self._fields[is_labels].spelled_as(names)
         has_keys = len(fetched.keys.data) > 0
         for name, option in fields.absent_from(names).items():
             error = no_such_field(f"topic {fetched.partition.topic}", name, option, names)

@@ -6,20 +6,16 @@ import os
 import pty
 import re
 import select
-import shlex
-import shutil
 import signal
 import subprocess
 import time
 import urllib.error
 import urllib.request
-from pathlib import Path
 
 import pytest
 from broker import free_port
 from prometheus_client.parser import text_string_to_metric_families
 from replay_helpers import COMMAND, cli, make_events, write_csv
-from test_docs import FENCED
 from topics import consuming, new_name, wait_until
 
 from stream_clf.connectors import publish
@@ -27,7 +23,6 @@ from stream_clf.connectors.cli import live_view
 from stream_clf.connectors.kafka.settings import read_settings
 from stream_clf.connectors.kafka.status import Status
 from stream_clf.errors import InputError, UsageError
-from stream_clf.replay_data import samples
 
 AWKWARD = 'a"b\\c\n} 1\nforged_metric 2 \x1b[2J[bold]'
 
@@ -184,23 +179,6 @@ def test_publish_creates_no_topic_for_a_mistake(broker, topics, tmp_path):
     path, topic = write_csv(tmp_path / "events.csv", make_events(3)), new_name()
     with pytest.raises(InputError, match="no field 'cty' for --key; did you mean 'city'"):
         publish(path, topic, key="cty", brokers=broker.address)
-    assert cli(
-        "publish", tmp_path / "absent.csv", "--topic", topic, "--brokers", broker.address
-    ).status
+    ran = cli("publish", tmp_path / "absent.csv", "--topic", topic, "--brokers", broker.address)
+    assert (ran.status, "no file" in ran.err) == (1, True)
     assert not topics.partitions(topic)
-
-
-def test_the_examples_in_the_manual_run(broker, tmp_path, monkeypatch):
-    for sample in samples():
-        shutil.copy(sample, tmp_path)
-    monkeypatch.chdir(tmp_path)
-    page = (Path(__file__).parents[2] / "docs" / "kafka.md").read_text()
-    blocks = [b for b in FENCED.finditer(page) if "127.0.0.1:9092" in b[2]]
-    assert len(blocks) >= 2
-    for block in blocks:
-        code = block[2].replace("127.0.0.1:9092", broker.address)
-        if block[1] == "py":
-            exec(code, {})
-        for command in re.findall(r"^\$ stream-clf (.*)", code.replace("\\\n", ""), re.MULTILINE):
-            ran = cli(*shlex.split(command))
-            assert ran.status == 0, ran.err

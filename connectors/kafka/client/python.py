@@ -1,6 +1,6 @@
 """kafka-python behind the client interface.
 
-Records cross it as whole batches (see wire.py), through two private hooks. Its version is
+Records cross it as whole batches (see wire.py), through a few private hooks. Its version is
 pinned for that, and the tests compare both directions with its public interface.
 """
 
@@ -121,6 +121,8 @@ def _consumer(settings: Settings, partitions: int = 1, group_id: str | None = No
         auto_offset_reset="none",
         isolation_level="read_committed",
         fetch_max_wait_ms=100,
+        # It sleeps this long until it knows the leaders, and whenever it just misses a fetch.
+        retry_backoff_ms=5,
         fetch_max_bytes=2**24,
         max_partition_fetch_bytes=fetch_bytes(partitions),
         metrics_enabled=False,

@@ -1,7 +1,10 @@
 """Connects kafka-python's clients, and words their errors."""
 
 import contextlib
+import functools
 import logging
+import socket
+import ssl
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -13,6 +16,7 @@ from stream_clf.errors import StreamClfError, UsageError
 from ..settings import Settings
 from . import CONNECT_SECONDS, Interrupted, unreachable
 
+_BYTES_PER_READ = 2**21
 _LOGIN = {
     "security.protocol": "security_protocol",
     "sasl.mechanism": "sasl_mechanism",
@@ -52,9 +56,7 @@ def opened(kind: Callable[..., Any], settings: Settings, **config: Any) -> Any:
     networks: list[Any] = []
 
     def network(**options: Any) -> Any:
-        networks.append(KafkaNetClient(**options))
-        # The option of this name never gets here, and a deleted topic would come back empty.
-        networks[-1].cluster.config["allow_auto_create_topics"] = False
+        networks.append(_network(options))
         return networks[-1]
 
     with _connection_errors() as causes:
@@ -64,6 +66,37 @@ def opened(kind: Callable[..., Any], settings: Settings, **config: Any) -> Any:
             for started in networks:
                 started.close()
             raise unreachable(settings, causes) from error
+
+
+def _network(options: dict[str, Any]) -> Any:
+    network = KafkaNetClient(**options)
+    # These options never get here. A deleted topic would come back empty, and each new client
+    # would wait a tenth of a second for its first topic.
+    network.cluster.config["allow_auto_create_topics"] = False
+    network.cluster.config["retry_backoff_ms"] = options["retry_backoff_ms"]
+    build = network._manager._build_transport
+
+    async def build_for_bulk(*arguments: Any, **keywords: Any) -> Any:
+        transport = await build(*arguments, **keywords)
+        transport._sock_recv = functools.partial(_received, transport._sock)
+        return transport
+
+    network._manager._build_transport = build_for_bulk
+    return network
+
+
+def _received(connection: socket.socket) -> tuple[bytes, Any]:
+    """kafka-python reads 4 KiB at a time, and must win the interpreter's lock back after each."""
+    parts = []
+    try:
+        while part := connection.recv(_BYTES_PER_READ):
+            parts.append(part)
+        error = errors.KafkaConnectionError("socket disconnected")
+    except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
+        error = None
+    except OSError as failure:
+        error = errors.KafkaConnectionError(failure)
+    return b"".join(parts), error
 
 
 @contextlib.contextmanager
