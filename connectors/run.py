@@ -9,7 +9,7 @@ from stream_clf import saved
 from stream_clf.batch import Batch, Reject
 from stream_clf.engine import Engine, LateLabels, Outcome, Settings
 from stream_clf.errors import InputError, UsageError
-from stream_clf.evaluation.notes import on_disorder
+from stream_clf.evaluation.notes import require_sound_times
 from stream_clf.features.labels import canonical
 from stream_clf.saved import Tree
 
@@ -148,9 +148,8 @@ class Run:
         self._outputs.write(self.engine.finish(keep_waiting or options.save is not None))
         self._outputs.complete()
         result = self.result(**more)
-        is_unsorted = result["stale_timestamps"] > result["events"] / 2
-        if is_unsorted and self.engine.settings.needs_time_order and not keep_waiting:
-            raise InputError(on_disorder(result, self.engine.clock.latest))
+        if not keep_waiting:
+            require_sound_times(result, self.engine.settings, self.engine.clock)
         if options.report:
             from .report import write_report
 

@@ -211,7 +211,7 @@ class Engine:
         predicted = Predicted(arrivals.weights, stamps, choices + guesses, probabilities)
         scorables = self._schedule.settle(predicted.table())
         if is_timed:
-            scorables = self._holdback.passed(scorables, clock, times.ceiling, ending or closing)
+            scorables = self._holdback.passed(scorables, clock, times.revision, ending or closing)
         columns = [entry.column_of() for entry in self._contestants.values()]
         windows = self._board.score(scorables, columns, closing)
         threshold = (self.settings.threshold or 0.5) if self._board.multilabel else None

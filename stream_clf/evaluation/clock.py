@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..compiled import Ints, State, kernel
+from ..compiled import Ints, State, compiled, kernel
 from ..saved import Tree
 from .settings import Settings
 
@@ -17,7 +17,17 @@ YEAR = 366 * DAY
 MOST_PENDING = 3
 
 _PACES_PER_LEAP = 8
-_PROGRESS = ("now", "pace", "pending", "claimed")
+_PROGRESS = ("now", "began", "pace", "pending", "claimed")
+
+
+class Revision(NamedTuple):
+    """Pending events, which are those stamped later than `after`, get another `time`."""
+
+    after: int
+    time: int
+
+    def applied(self, stamps: Ints) -> Ints:
+        return np.where(stamps > self.after, self.time, stamps)
 
 
 class Stamped(NamedTuple):
@@ -27,8 +37,8 @@ class Stamped(NamedTuple):
     """When each event happened. One that is still pending has the time that it claims."""
     nows: Ints
     """The clock at each event. It decides what falls due, so it is never revised."""
-    ceiling: int | None = None
-    """If pending events of earlier batches were refuted: the time that they get instead."""
+    revision: Revision | None = None
+    """For pending events of earlier batches, if they were refuted."""
 
 
 class Clock(State):
@@ -37,10 +47,12 @@ class Clock(State):
     Believing one mistyped date would time out every waiting event, and keep a window open for
     ever. So a timestamp that leaps ahead is pending, and leaves the clock alone, until a later one
     comes back or `MOST_PENDING` have leapt before another does. The first timestamp of all is
-    pending until the second. Only earlier timestamps count, so batches make no difference.
+    pending until the second or, if those two disagree, the third. Only earlier timestamps count,
+    so batches make no difference.
     """
 
     now: int = NO_TIME
+    began: int = NO_TIME
     pace: int
     """The longest recent step. A leap is a step of over a day that is far longer than this."""
     pending: int
@@ -70,8 +82,11 @@ class Clock(State):
             stamps = np.full(count, self.now)
             return Stamped(stamps, stamps)
         stamps, nows = np.empty(count, np.int64), np.empty(count, np.int64)
-        ceiling = _stamp(self, np.ascontiguousarray(times, np.int64), stamps, nows)
-        return Stamped(stamps, nows, None if ceiling == END_OF_TIME else ceiling)
+        before, revised = (
+            self.now,
+            _stamp(self, np.ascontiguousarray(times, np.int64), stamps, nows),
+        )
+        return Stamped(stamps, nows, None if revised == NO_TIME else Revision(before, revised))
 
     def after(self, times: Ints) -> int:
         """What the time would be after these timestamps."""
@@ -88,22 +103,34 @@ class Clock(State):
         return self.refuted + self.pending * (self.latest != self.claimed)
 
 
+@compiled
+def _leap(pace: int) -> int:
+    return min(max(_PACES_PER_LEAP * pace, DAY), YEAR)
+
+
 @kernel
 def _stamp(clock: Clock, times: Ints, stamps: Ints, nows: Ints) -> int:
+    """Return the time of the refuted events of earlier batches, or `NO_TIME`."""
     now, pace, pending, claimed = clock.now, clock.pace, clock.pending, clock.claimed
-    tolerance, ceiling, behind, stale = clock.tolerance, END_OF_TIME, 0, 0
+    tolerance, revised, behind, stale = clock.tolerance, NO_TIME, 0, 0
     for i in range(len(times)):
-        time, leap = times[i], min(max(_PACES_PER_LEAP * pace, DAY), YEAR)
-        if pending and (time <= now + leap or pending == MOST_PENDING or now == NO_TIME):
-            if claimed > time + DAY:
-                clock.refuted += pending
+        time, is_refuted = times[i], claimed > times[i] + DAY
+        if pending and now == NO_TIME:
+            is_settled = pending > 1 or not (is_refuted or time > claimed + YEAR)
+            is_refuted = pending > 1
+        else:
+            is_settled = pending > 0 and (time <= now + _leap(pace) or pending == MOST_PENDING)
+        if is_settled:
+            if is_refuted:
+                clock.refuted += 1 if now == NO_TIME else pending
                 claimed = max(now, time)
                 for earlier in range(max(i - pending, 0), i):
-                    stamps[earlier] = min(stamps[earlier], claimed)
-                ceiling = claimed if i < pending else ceiling
-            pace = pace if now == NO_TIME else max(pace, min(claimed - now, YEAR))
-            now, pending, leap = claimed, 0, min(max(_PACES_PER_LEAP * pace, DAY), YEAR)
-        if time > now + leap:
+                    stamps[earlier] = claimed
+                revised = claimed if i < pending else revised
+            if now == NO_TIME:
+                clock.began = now = claimed
+            now, pace, pending = claimed, max(pace, min(claimed - now, YEAR)), 0
+        if time > now + _leap(pace):
             claimed = max(claimed, time) if pending else time
             pending += 1
         else:
@@ -115,4 +142,4 @@ def _stamp(clock: Clock, times: Ints, stamps: Ints, nows: Ints) -> int:
     clock.now, clock.pace, clock.pending, clock.claimed = now, pace, pending, claimed
     clock.behind += behind
     clock.stale += stale
-    return ceiling
+    return revised

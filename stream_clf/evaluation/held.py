@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ..compiled import Ints
 from ..features.events import Events
 from ..saved import Tree
-from .clock import MOST_PENDING
+from .clock import MOST_PENDING, Revision
 from .packed import packed, restored, unpacked
 
 Table: TypeAlias = list[Any]
@@ -29,8 +29,8 @@ def sliced(table: Table, start: int, end: int) -> Table:
     return [c.between(start, end) if isinstance(c, Events) else c[start:end] for c in table]
 
 
-def capped(table: Table, column: int, ceiling: int) -> Table:
-    return [np.minimum(c, ceiling) if index == column else c for index, c in enumerate(table)]
+def revised(table: Table, column: int, revision: Revision) -> Table:
+    return [revision.applied(c) if index == column else c for index, c in enumerate(table)]
 
 
 def joined(tables: Sequence[Table]) -> Table:
@@ -92,10 +92,10 @@ class Queue:
         self.tables.insert(0, sliced(table, count, len(table[-1])))
         return sliced(table, 0, count)
 
-    def cap_times(self, column: int, ceiling: int) -> None:
-        """Revise the last rows, whose times a clock has refuted."""
+    def revise(self, column: int, revision: Revision) -> None:
+        """Only the last rows can be pending."""
         last = self.tables[-MOST_PENDING:]
-        self.tables[-MOST_PENDING:] = [capped(table, column, ceiling) for table in last]
+        self.tables[-MOST_PENDING:] = [revised(table, column, revision) for table in last]
 
     def snapshot(self) -> Tree:
         return [table_tree(table) for table in self.tables]
@@ -165,10 +165,10 @@ class Shelf:
         positions[order] = wanted_in_order.cumsum() - 1
         return (joined(parts[::-1]), positions[wanted]) if parts else None
 
-    def cap_times(self, column: int, ceiling: int) -> None:
-        """As `Queue.cap_times`."""
+    def revise(self, column: int, revision: Revision) -> None:
+        """As `Queue.revise`."""
         for chunk in self._chunks[-MOST_PENDING:]:
-            chunk.table = capped(chunk.table, column, ceiling)
+            chunk.table = revised(chunk.table, column, revision)
 
     def _join_small(self) -> None:
         groups: list[tuple[int, list[_Chunk]]] = []

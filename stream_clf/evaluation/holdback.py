@@ -3,8 +3,8 @@
 import numpy as np
 
 from ..saved import Tree
-from .clock import Clock
-from .held import Table, capped, sliced, table_of, table_tree
+from .clock import Clock, Revision
+from .held import Table, revised, sliced, table_of, table_tree
 from .schedule import PREDICTION_STAMPS, Scorable
 
 _STAMPS = 1 + PREDICTION_STAMPS  # A held table starts with the truth.
@@ -17,15 +17,17 @@ class Holdback:
         self._held = [table_of(table) for table in tree]
 
     def passed(
-        self, scorables: list[Scorable], clock: Clock, ceiling: int | None, is_last: bool
+        self, scorables: list[Scorable], clock: Clock, revision: Revision | None, is_last: bool
     ) -> list[Scorable]:
-        """What can be scored now, of these and of those held. `ceiling` is as in `Stamped`."""
-        held = self._held if ceiling is None else [capped(t, _STAMPS, ceiling) for t in self._held]
+        """What can be scored now, of these and of those held."""
+        held = (
+            self._held if revision is None else [revised(t, _STAMPS, revision) for t in self._held]
+        )
         tables: list[Table] = held + [[truth, *table] for truth, table in scorables if len(truth)]
         self._held = []
-        if clock.pending and is_last:
-            tables = [capped(table, _STAMPS, clock.latest) for table in tables]
-        elif clock.pending:
+        if clock.pending and is_last and clock.latest == clock.now:
+            tables = [revised(t, _STAMPS, Revision(clock.now, clock.now)) for t in tables]
+        elif clock.pending and not is_last:
             for index, table in enumerate(tables):
                 if len(rows := np.flatnonzero(table[_STAMPS] > clock.now)):
                     self._held = [sliced(table, rows[0], len(table[0])), *tables[index + 1 :]]

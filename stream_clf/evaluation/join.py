@@ -7,7 +7,7 @@ import numpy as np
 from ..batch import NONE
 from ..compiled import Ints
 from ..saved import Tree
-from .clock import END_OF_TIME, MOST_PENDING, NO_TIME, Clock, Stamped
+from .clock import END_OF_TIME, MOST_PENDING, NO_TIME, Clock, Revision, Stamped
 from .held import Queue, Shelf, Table, joined, taken
 from .id_ring import IdRing, id_keys
 from .late_labels import LateLabels
@@ -47,8 +47,8 @@ class Join:
 
     def add(self, late: LateLabels, codes: Ints) -> None:
         times, table = self.clock.stamp(late.times, len(late)), [id_keys(late.ids), codes]
-        if times.ceiling is not None:
-            self.queue.cap_times(_TIMES, times.ceiling)
+        if times.revision is not None:
+            self.queue.revise(_TIMES, times.revision)
         if late.positions is None:
             self.queue.add([*table, times.stamps])
         else:
@@ -60,8 +60,8 @@ class Join:
         self._keys, self._until = keys, until
 
     def plan(self, arrivals: Arrivals, times: Stamped, ending: bool) -> list[Course]:
-        if times.ceiling is not None:
-            self._cap_times(times.ceiling)
+        if times.revision is not None:
+            self._revise(times.revision)
         matcher, events = self._matcher, self._matcher.events
         self._first, head = events.end, events.head
         self._run(arrivals, times.nows, ending)
@@ -83,11 +83,12 @@ class Join:
         codes = np.where(weights > 0, codes[labelled], NONE)
         return [Course(unpacked(features), rows, codes, weights, due[labelled])]
 
-    def _cap_times(self, ceiling: int) -> None:
-        self._predictions.cap_times(PREDICTION_STAMPS, ceiling)
-        events, latest = self._matcher.events, max(ceiling, self._matcher.now)
+    def _revise(self, revision: Revision) -> None:
+        self._predictions.revise(PREDICTION_STAMPS, revision)
+        events, now = self._matcher.events, self._matcher.now
         for slot in map(events.slot, range(max(events.end - MOST_PENDING, 0), events.end)):
-            events.times[slot] = min(events.times[slot], latest)
+            if events.times[slot] > max(revision.after, now):
+                events.times[slot] = max(revision.time, now)
 
     def _run(self, arrivals: Arrivals, nows: Ints, ending: bool) -> None:
         stamps, queues = arrivals.stamps, (self._carried, self.queue)

@@ -1,9 +1,11 @@
-"""What a user should be told about a run, in sentences."""
+"""What a user should be told about a run, in sentences, and what makes its figures void."""
 
 from collections.abc import Iterator
 from typing import Any
 
+from ..errors import InputError
 from .classes import differing_in_case
+from .clock import Clock
 from .settings import Settings
 from .windows import iso_time
 
@@ -34,8 +36,8 @@ def notes_on(summary: dict[str, Any], settings: Settings, now: int) -> Iterator[
     if has_alerts and summary["positive"] is None and classes:
         yield "alerts are for one of the first two classes; name the one you mean with --positive"
     if settings.needs_time_order and summary["stale_timestamps"] > summary["events"] / 10:
-        yield on_disorder(summary, now)
-    yield from _on_scores(summary, settings, now)
+        yield _on_disorder(summary, now)
+    yield from _on_scores(summary, settings)
     if summary["cold_start"] > summary["events"] / 100:
         yield (
             f"the first {summary['cold_start']:,} events came before any had timed out, so they "
@@ -50,7 +52,20 @@ def notes_on(summary: dict[str, Any], settings: Settings, now: int) -> Iterator[
     yield from (text.format(counts[name]) for name, text in _COUNTED.items() if counts.get(name))
 
 
-def on_disorder(summary: dict[str, Any], now: int) -> str:
+def require_sound_times(summary: dict[str, Any], settings: Settings, clock: Clock) -> None:
+    """Fail a whole stream whose figures mean nothing, for the times that it has."""
+    if settings.needs_time_order and summary["stale_timestamps"] > summary["events"] / 2:
+        raise InputError(_on_disorder(summary, clock.latest))
+    are_days = all(time // 10**6 in _SPREADSHEET_DAYS for time in (clock.began, clock.now))
+    if are_days and clock.now - clock.began < max(settings.time_spans, default=0):
+        raise InputError(
+            f"times such as {clock.now / 10**6:.2f} were read as seconds since 1970, which leaves "
+            "the stream shorter than its window or wait; if they are a spreadsheet's day numbers, "
+            "format the column as dates and save it again"
+        )
+
+
+def _on_disorder(summary: dict[str, Any], now: int) -> str:
     return (
         f"{summary['stale_timestamps']:,} of {summary['events']:,} events are far earlier than one "
         f"before them (the latest is at {iso_time(now)}), which spoils windows and waits; give "
@@ -58,7 +73,7 @@ def on_disorder(summary: dict[str, Any], now: int) -> str:
     )
 
 
-def _on_scores(summary: dict[str, Any], settings: Settings, now: int) -> Iterator[str]:
+def _on_scores(summary: dict[str, Any], settings: Settings) -> Iterator[str]:
     """Why the figures may say little about the models."""
     classes, is_long = summary["classes"], summary["labelled"] >= _FEW_EVENTS
     if len(classes) == 1 and is_long and not summary["multilabel"]:
@@ -73,12 +88,6 @@ def _on_scores(summary: dict[str, Any], settings: Settings, now: int) -> Iterato
         yield (
             f"{share:.0%} of the scored events came before any label was learned; they got no "
             "prediction, and count as errors"
-        )
-    has_stalled = share > 0.99 or summary["cold_start"] == summary["events"]
-    if settings.needs_times and has_stalled and now // 10**6 in _SPREADSHEET_DAYS:
-        yield (
-            f"times such as {now / 10**6:.2f} were read as seconds since 1970; if they are a "
-            "spreadsheet's day numbers, format the column as dates and save it again"
         )
 
 

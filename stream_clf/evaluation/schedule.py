@@ -95,9 +95,9 @@ class Delay:
         self._over_cap = np.zeros(1, np.int64)
 
     def plan(self, arrivals: Arrivals, times: Stamped, ending: bool) -> list[Course]:
-        if times.ceiling is not None:
-            self._arrivals.cap_times(Arrivals._fields.index("stamps"), times.ceiling)
-            self._predictions.cap_times(PREDICTION_STAMPS, times.ceiling)
+        if times.revision is not None:
+            self._arrivals.revise(Arrivals._fields.index("stamps"), times.revision)
+            self._predictions.revise(PREDICTION_STAMPS, times.revision)
         self._arrivals.add(list(arrivals))
         oldest = -self._waiting
         courses: list[Course] = []

@@ -50,7 +50,7 @@ def test_batches_and_restarts_change_nothing(settings, seed):
     rng = np.random.default_rng(seed)
     true_times = STEADY + (rng.random(COUNT) < 0.04).cumsum() * 3 * DAY
     leaps = rng.choice([0, 2, 50, 9000, -2, -9000], COUNT, p=[0.8, 0.05, 0.05, 0.05, 0.03, 0.02])
-    leaps[seed] = 9000
+    leaps[seed // 2] = 9000 * (-1) ** seed
     times = true_times + leaps * DAY
     whole = result(times, true_times, settings)
     assert whole["summary"]["skipped"]["doubted_timestamps"]
@@ -60,7 +60,7 @@ def test_batches_and_restarts_change_nothing(settings, seed):
 
 @each_settings
 @pytest.mark.parametrize("days", [2, 300, 30_000])
-@pytest.mark.parametrize("rows", [[0], [1], [40], [40, 41, 42], [10, 70]], ids=str)
+@pytest.mark.parametrize("rows", [[2], [40], [40, 41, 42], [10, 70]], ids=str)
 def test_a_wild_timestamp_is_taken_for_the_next_one(settings, rows, days):
     wild, tame = STEADY.copy(), STEADY.copy()
     wild[rows] += days * DAY
@@ -74,6 +74,17 @@ def test_a_wild_timestamp_is_taken_for_the_next_one(settings, rows, days):
     for each in (found, expected):
         each["summary"]["labels"].pop("early", None)
     assert found["summary"]["labels"] == expected["summary"]["labels"]
+
+
+@each_settings
+@pytest.mark.parametrize(("row", "days"), [(0, 2), (0, 9000), (0, -9000), (1, -2), (1, 9000)])
+def test_of_two_first_timestamps_that_disagree_neither_is_believed(settings, row, days):
+    wild, tame = STEADY.copy(), np.maximum(STEADY, STEADY[2])
+    wild[row] += days * DAY
+    found, expected = (result(times, STEADY, settings, 1) for times in (wild, tame))
+    assert found["summary"]["skipped"]["doubted_timestamps"] == 1
+    assert counted(found) == counted(expected)
+    assert found["summary"]["labels"].get("joined") == expected["summary"]["labels"].get("joined")
 
 
 @pytest.mark.parametrize(("days", "doubted"), [(30, 0), (3000, 1)])

@@ -153,7 +153,10 @@ def test_errors_for_want_of_any_label_are_explained():
     assert "25% of the scored events" in notes_of(*REPLAY, "all.csv", "--delay", "5m")
 
 
-def test_a_spreadsheets_day_numbers_are_pointed_out():
+@pytest.mark.parametrize("option", ["--delay", "--window"])
+def test_a_spreadsheets_day_numbers_are_refused(option):
     write_csv("serial.csv", [e | {"time": e["time"] / DAY + 25569} for e in EVENTS])
-    assert "spreadsheet" in notes_of(*REPLAY, "serial.csv", "--delay", "1m")
-    assert "spreadsheet" not in notes_of(*REPLAY, "all.csv", "--delay", "1d")
+    ran = cli(*REPLAY, "serial.csv", option, "1m")
+    assert (ran.status, "spreadsheet" in ran.err) == (1, True)
+    write_csv("seconds.csv", [e | {"time": 40_000 + i} for i, e in enumerate(EVENTS)])
+    assert cli(*REPLAY, "seconds.csv", option, "1m").status == 0
