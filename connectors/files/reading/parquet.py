@@ -1,39 +1,34 @@
 """Parquet, a few thousand rows at a time however large its row groups are."""
 
+import contextlib
 import dataclasses
 import functools
-from collections.abc import Iterator, Mapping
+import sys
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import orjson
 import pyarrow as pa
 import pyarrow.parquet as pq
 import xxhash
 
-from stream_clf.compiled import FloatMatrix, Ints, kernel
 from stream_clf.errors import InputError
+from stream_clf.features.arrow_reader import chunks_in
 from stream_clf.features.events import Events
 from stream_clf.features.json_reader import PROBLEMS, JsonReader
-from stream_clf.features.mappings import as_json
 from stream_clf.features.roles import BY_VALUE, DROP
-from stream_clf.features.tables import by_rows
 from stream_clf.features.texts import Texts, offsets_of
 from stream_clf.features.times import evident_date_order
-from stream_clf.limits import TOO_WIDE
 
 from ...decoding import Parsed, causes_of
 from ...fields import Fields
+from .arrow_values import is_number, is_scalar, json_rows, strings_of, texts_of
 from .reader import FileReader, Mark, Piece, Span
 from .streams import Stream
-from .table import Table, json_objects
 
 _CELLS_PER_BATCH = 2**19
 _ROWS_FOR_DATES = 4096
 _SAMPLES, _SAMPLE_BYTES = 16, 2**14
-_TEXT_KINDS = ("string", "binary", "large_s", "large_b", "date", "time", "decimal", "null")
-
-Columns = Mapping[str, Any]
 
 
 class ParquetFile(FileReader):
@@ -43,35 +38,40 @@ class ParquetFile(FileReader):
             raise InputError(f"{self.name}: Parquet cannot be piped or compressed; name the file")
         try:
             source = stream.file if stream.location.is_url else stream.location.path
-            self._file = pq.ParquetFile(source, buffer_size=2**18, pre_buffer=False)
+            self._file = pq.ParquetFile(source, buffer_size=2**14, pre_buffer=False)
             empty = _flattened(pa.Table.from_batches([], self._file.schema_arrow))
         except (pa.ArrowException, OSError, ValueError) as error:
             raise self._damaged(error) from None
         self._names = self.adopt_columns(empty.column_names)
         self._digest = self._sampled_digest(stream.location.size)
-        self._sort_columns(dict(zip(self._names, empty.schema.types, strict=True)))
+        self._has_structs = any(map(pa.types.is_struct, self._file.schema_arrow.types))
+        self._is_renamed = self._names != empty.column_names
+        self._sort_columns(empty.schema)
         if self.fields.time in self._names and not self.fields.date_order:
-            for _, columns in self._batches(range(self._file.num_row_groups), _ROWS_FOR_DATES):
-                order = evident_date_order(_texts(columns[self.fields.time]))
+            for table in self._batches(range(self._file.num_row_groups), _ROWS_FOR_DATES):
+                order = evident_date_order(texts_of(table[self.fields.time]))
                 self.fields = dataclasses.replace(self.fields, date_order=order)
                 break
 
-    def _sort_columns(self, types: Columns) -> None:
+    def _sort_columns(self, schema: Any) -> None:
+        types = dict(zip(self._names, schema.types, strict=True))
         roles = {name: self.fields.roles.of(name) for name in types}
         self._captured = [name for name in self.fields.captured() if name in types]
-        features = [
+        self._features = [
             name
             for name in types
             if roles[name] != DROP
             and name not in self._captured
             and not name.startswith("__index_level_")  # what pandas adds
         ]
-        self._features = features
-        self._numeric = [n for n in features if roles[n] == BY_VALUE and _is_number(types[n])]
-        numeric = set(self._numeric)
-        self._others = [name for name in features if name not in numeric]
-        self._is_flat = all(_is_scalar(types[name]) for name in self._others)
-        self._table = Table(self._others, [roles[name] for name in self._others], (), False)
+        numeric = {n for n in self._features if roles[n] == BY_VALUE and is_number(types[n])}
+        self._numeric = [name for name in self._features if name in numeric]
+        self._others = [name for name in self._features if name not in numeric]
+        self._is_flat = all(is_scalar(types[name]) for name in self._others)
+        # Columns that the reader of Arrow's buffers takes as they are need no step in Python.
+        self._are_numbers_plain = not any(
+            field.metadata or field.type == pa.float16() for field in schema
+        )
 
     def _sampled_digest(self, size: int) -> str:
         """Of the footer, with its sizes and statistics, and of samples of the rest."""
@@ -84,17 +84,17 @@ class ParquetFile(FileReader):
         return digest.hexdigest()
 
     def pieces(self, span: Span, after: Mark | None) -> Iterator[Piece]:
-        for first, columns in self._rows(span, after):
-            yield self._piece(first, columns)
+        for first, table in self._rows(span, after):
+            yield self._piece(first, table)
 
     def json_pieces(self) -> Iterator[tuple[list[bytes], Piece]]:
-        for first, columns in self._rows((0, 1), None):
-            piece = self._piece(first, columns)
-            objects = _json_rows({n: columns[n] for n in (*self._features, *self._captured)})
+        for first, table in self._rows((0, 1), None):
+            piece = self._piece(first, table)
+            objects = json_rows(table.select([*self._features, *self._captured]))
             yield [o for row, o in enumerate(objects) if row not in piece.parsed.causes], piece
 
-    def _rows(self, span: Span, after: Mark | None) -> Iterator[tuple[int, Columns]]:
-        """Batches of columns, each after the number of its first row."""
+    def _rows(self, span: Span, after: Mark | None) -> Iterator[tuple[int, Any]]:
+        """Record batches, each after the number of its first row."""
         if after is not None and after.digest != self._digest:
             raise self.changed()
         metadata = self._file.metadata
@@ -104,20 +104,18 @@ class ParquetFile(FileReader):
         done = after.done if after else 0
         groups = np.flatnonzero((span[0] <= middles) & (middles < span[1]) & (bounds[1:] > done))
         first = int(bounds[groups[0]]) if len(groups) else 0
-        batch_rows = min(max(_CELLS_PER_BATCH // max(len(self._names), 1), 250), 30_000)
-        for size, columns in self._batches(groups.tolist(), batch_rows):
-            if first >= done:
-                yield first, columns
-            elif first + size > done:
-                yield done, {name: column[done - first :] for name, column in columns.items()}
-            first += size
+        batch_rows = min(max(_CELLS_PER_BATCH // max(len(self._names), 1), 250), 2**16)
+        for table in self._batches(groups.tolist(), batch_rows):
+            if first + len(table) > done:
+                yield max(first, done), table.slice(done - first) if done > first else table
+            first += len(table)
 
-    def _batches(self, groups: Any, rows: int) -> Iterator[tuple[int, Columns]]:
+    def _batches(self, groups: Any, rows: int) -> Iterator[Any]:
         try:
-            for batch in self._file.iter_batches(rows, groups, use_threads=False) if groups else ():
-                table = _flattened(pa.Table.from_batches([batch]))
-                arrays = (column.chunk(0) for column in table.columns)
-                yield batch.num_rows, dict(zip(self._names, arrays, strict=True))
+            for batch in self._file.iter_batches(rows, groups) if groups else ():
+                if self._has_structs:
+                    [batch] = _flattened(pa.Table.from_batches([batch])).to_batches()
+                yield batch.rename_columns(self._names) if self._is_renamed else batch
         except (pa.ArrowException, OSError) as error:
             raise self._damaged(error) from None
 
@@ -125,135 +123,51 @@ class ParquetFile(FileReader):
         cause = " ".join(str(error).split())
         return InputError(f"{self.name} is cut short, damaged or no Parquet file ({cause})")
 
-    def _piece(self, first: int, columns: Columns) -> Piece:
-        size = len(next(iter(columns.values())))
-        matrix = _matrix([columns[name] for name in self._numeric], size)
-        captured = {name: _texts(columns[name]) for name in self._captured}
-        others = {name: columns[name] for name in self._others}
-        events, _, causes = self._read_flat(others, size) if self._is_flat else self._nested(others)
+    def _piece(self, first: int, table: Any) -> Piece:
+        size, (events, causes) = len(table), self._events(table)
+        captured = {name: texts_of(table[name]) for name in self._captured}
         if causes:
             kept = np.delete(np.arange(size), list(causes))
-            matrix, captured = matrix[kept], {n: texts.take(kept) for n, texts in captured.items()}
-        parsed = Parsed(events.with_matrix(self._numeric, matrix), captured, causes)
-        locate = functools.partial(self._locate, first, columns)
-        bytes_done = (
-            (self.stream.location.size or 0) * (first + size) // self._file.metadata.num_rows
+            captured = {name: texts.take(kept) for name, texts in captured.items()}
+        locate, mark = (
+            functools.partial(self._locate, first, table),
+            Mark(first + size, self._digest),
         )
-        return Piece(parsed, locate, Mark(first + size, self._digest), bytes_done)
+        bytes_done = (self.stream.location.size or 0) * mark.done // self._file.metadata.num_rows
+        return Piece(Parsed(events, captured, causes), locate, mark, bytes_done)
 
-    def _read_flat(self, columns: Columns, size: int) -> Parsed:
-        if not columns:
-            return Parsed(Events.dense((), np.empty((size, 0))), {}, {})
-        cells = Texts.concatenate([_texts(column) for column in columns.values()])
-        problems = np.zeros(size, np.int64)
-        self._table.start(size, len(cells.data))
-        row = 0
-        while (row := _read_cells(self._table, cells, row, problems)) < size:
-            self._table.writer.grow()
-        return Parsed(*self._table.finish(), causes_of(problems, {1: TOO_WIDE}))
-
-    def _nested(self, columns: Columns) -> Parsed:
-        records = Texts.of(_json_rows(columns))
-        read = JsonReader(self.fields.roles).read(
+    def _events(self, table: Any) -> tuple[Events, dict[int, str]]:
+        """The rows that can be read, and the causes why others cannot."""
+        if self._is_flat:
+            # A row that is too large is found below, where it can be rejected alone.
+            with contextlib.suppress(InputError):
+                return self._read(table, self._others), {}
+        records = Texts.of(json_rows(table.select(self._others)))
+        events, _, problems = JsonReader(self.fields.roles).read(
             records.data, records.offsets[:-1], records.offsets[1:]
         )
-        return Parsed(read.events, {}, causes_of(read.problems, PROBLEMS))
+        dense = self._read(table, [])
+        events.columns, events.matrix = dense.columns, dense.matrix[problems == 0]
+        return events, causes_of(problems, PROBLEMS)
 
-    def _locate(self, first: int, columns: Columns, rows: list[int]) -> Iterator[tuple[str, bytes]]:
-        raws = _json_rows({name: column.take(rows) for name, column in columns.items()})
-        return zip((f"{self.name} row {first + row + 1}" for row in rows), raws, strict=True)
+    def _read(self, table: Any, texts: list[str]) -> Events:
+        """The numeric columns, and these others."""
+        if not self._numeric and not texts:
+            return Events.dense((), np.empty((len(table), 0)))
+        chosen = table.select(self._numeric)
+        if texts or not self._are_numbers_plain:
+            columns = [c.cast("f8") if c.type == pa.float16() else c for c in chosen.columns]
+            columns += (strings_of(table[name]) for name in texts)
+            chosen = pa.RecordBatch.from_arrays(columns, self._numeric + texts)
+        [events] = chunks_in(chosen, len(table), self.fields.roles, sys.maxsize) or ()
+        return events
+
+    def _locate(self, first: int, table: Any, rows: list[int]) -> Iterator[tuple[str, bytes]]:
+        places = (f"{self.name} row {first + row + 1}" for row in rows)
+        return zip(places, json_rows(table.take(rows)), strict=True)
 
 
 def _flattened(table: Any) -> Any:
     while any(map(pa.types.is_struct, table.schema.types)):
         table = table.flatten()
     return table
-
-
-def _is_number(kind: Any) -> bool:
-    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or kind == pa.bool_())
-
-
-def _is_scalar(kind: Any) -> bool:
-    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-    return _is_number(kind) or str(kind).startswith(_TEXT_KINDS)
-
-
-def _matrix(columns: list[Any], size: int) -> FloatMatrix:
-    by_column = np.empty((len(columns), size))
-    for target, column in zip(by_column, columns, strict=True):
-        validity, values = column.buffers()
-        rows = slice(column.offset, column.offset + size)
-        if column.type == pa.bool_():
-            target[:] = _bits(values)[rows]
-        else:
-            target[:] = np.frombuffer(values, _dtype(column.type), rows.stop)[rows]
-        if column.null_count:
-            target[_bits(validity)[rows] == 0] = np.nan
-    return by_rows(by_column.T)
-
-
-@functools.cache
-def _dtype(kind: Any) -> str:
-    letter = "f" if pa.types.is_floating(kind) else "i" if pa.types.is_signed_integer(kind) else "u"
-    return f"{letter}{kind.bit_width // 8}"
-
-
-def _bits(buffer: Any) -> Any:
-    return np.unpackbits(np.frombuffer(buffer, np.uint8), bitorder="little")
-
-
-def _texts(column: Any) -> Texts:
-    """Each value as text, or as JSON if it is nested. A null is empty."""
-    if not _is_scalar(column.type):
-        written = (b"" if v is None else _json_of(v) for v in _python_values(column))
-        return Texts.of(text.strip(b'"') for text in written)
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
-    if pa.types.is_floating(column.type):
-        column = column.cast(pa.float64())
-    if "binary" not in str(column.type):
-        column = column.cast(pa.large_string())
-    column = column.cast(pa.large_binary())
-    _, offsets, data = column.buffers()
-    texts = Texts(
-        offsets=np.frombuffer(offsets, np.int64, len(column) + 1, 8 * column.offset),
-        data=np.frombuffer(data or b"", np.uint8),
-    )
-    if not column.null_count:
-        return texts
-    starts = texts.offsets[:-1]
-    is_valid = _bits(column.buffers()[0])[column.offset :][: len(column)]
-    return Texts.gather(texts.data, starts, starts + np.diff(texts.offsets) * is_valid)
-
-
-def _python_values(column: Any) -> list[Any]:
-    return list(column.to_pylist(maps_as_pydicts="lossy"))
-
-
-def _json_of(value: Any) -> bytes:
-    return as_json({"": value})[len(b'{"":') : -1]
-
-
-def _json_rows(columns: Columns) -> list[bytes]:
-    scalars = {name: _texts(column) for name, column in columns.items() if _is_scalar(column.type)}
-    nested = [
-        [orjson.dumps(name) + b":" + _json_of(value) for value in _python_values(column)]
-        for name, column in columns.items()
-        if name not in scalars
-    ]
-    return json_objects(scalars, nested)
-
-
-@kernel
-def _read_cells(table: Table, cells: Texts, first: int, problems: Ints) -> int:
-    """Read cells that lie column after column. Stop at a row for which the writer must grow."""
-    for row in range(first, len(problems)):
-        for column in table.by_rank:
-            cell = column * len(problems) + row
-            table.write_cell(column, cells.data[cells.offsets[cell] : cells.offsets[cell + 1]])
-        if not table.keep_row():
-            problems[row] = table.drop_row()
-            if table.writer.overflowed:
-                return row
-    return len(problems)

@@ -24,6 +24,7 @@ from .streams import STANDARD_INPUT, Location, Stream
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 _BATCHES_AHEAD = 2
+_LARGEST_REUSED_BYTES = 30 * 2**20
 
 
 class _Progress(NamedTuple):
@@ -154,6 +155,9 @@ class FileSource:
         return tuple(file and _Progress(*file) for file in position["files"])
 
     def _run(self) -> None:
+        # Once glibc has freed a block this large, it reuses those of batches; a fresh one costs
+        # as much to clear as to fill.
+        np.empty(_LARGEST_REUSED_BYTES, np.uint8)
         try:
             for step in self._steps(self._step.files):
                 if self._files.stopped.is_set():
