@@ -139,10 +139,10 @@ class FieldSample:
         found = _Found(sizes=np.empty_like(rows), field_keys=fields, sources=sources)
         found.kinds, found.values = np.empty(most, np.uint8), np.empty(most)
         _read_rows(events, rows, found)
-        fields, kinds, values = (a[: found.count] for a in (fields, found.kinds, found.values))
+        used = slice(found.count)
         if entries or not self.names.keys() >= set(events.columns.keys.tolist()):
-            self._name(events, fields, sources)
-        return found.sizes, fields.copy(), kinds.copy(), values.copy()
+            self._name(events, fields[used], sources)
+        return found.sizes, fields[used].copy(), found.kinds[used].copy(), found.values[used].copy()
 
     def _name(self, events: Events, fields: Ints, sources: Ints) -> None:
         firsts = distinct_keys(fields)[1]

@@ -1,6 +1,7 @@
 import datetime as dt
 import json
 import random
+from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -13,6 +14,7 @@ from stream_clf.connectors.files.reading import json_records
 from stream_clf.errors import InputError
 from stream_clf.features.roles import Roles
 from stream_clf.features.texts import Texts
+from stream_clf.limits import MAX_RECORD_BYTES
 
 ARFF = """% made by hand
 @RELATION r
@@ -129,6 +131,38 @@ def test_parquet(tmp_path, nested):
     first = {"n": 1, "f": 0.5, "b": 1, "s": "x", "o.k": 2} | ({"l": ["p", "q"]} if nested else {})
     assert result.rows == [(first, 1), ({"s": 7, "o.k": 3, "o.t": "v"}, None)]
     assert result.times == [86400 * 10**6, 2 * 86400 * 10**6]
+
+
+PARQUET_COLUMNS = {
+    "half": (pa.array([1.5, None], pa.float32()).cast(pa.float16()), [1.5, None]),
+    "unsigned": (pa.array([2**63, 1], pa.uint64()), [2.0**63, 1]),
+    "decimal": (pa.array([Decimal("1.25"), None]), [1.25, None]),
+    "date": (pa.array([dt.date(2024, 3, 1), None]), ["2024-03-01", None]),
+    "dictionary": (pa.array(["a", None]).dictionary_encode(), ["a", None]),
+    "view": (pa.array(["a", "b"], pa.string_view()), ["a", "b"]),
+    "bytes": (pa.array([b"a", b"\xff"]), ["a", "\ufffd"]),
+    "nothing": (pa.nulls(2), [None, None]),
+    "code": (pa.array([5.0, 6.5]), ["5", "6.5"]),
+}
+
+
+@pytest.mark.parametrize("metadata", [None, {"comment": "as Spark writes"}])
+@pytest.mark.parametrize("name", PARQUET_COLUMNS)
+def test_parquet_column_types(tmp_path, name, metadata):
+    column, expected = PARQUET_COLUMNS[name]
+    fields = [pa.field(name, column.type, metadata=metadata), pa.field("label", pa.int64())]
+    pq.write_table(pa.table([column, [-(2**63), 10]], pa.schema(fields)), tmp_path / "f")
+    result = read_files(tmp_path / "f", roles=Roles(categorical=("code",) * (name == "code")))
+    assert [event.get(name) for event in result.events] == expected
+    assert result.labels == [-(2**63), 10]
+
+
+def test_a_parquet_row_that_is_too_long_is_rejected_alone(tmp_path):
+    texts = ["a", "b" * (MAX_RECORD_BYTES + 1), "c"]
+    pq.write_table(pa.table({"s": texts, "n": [1, 2, 3], "label": [4, 5, 6]}), tmp_path / "f")
+    result = read_files(tmp_path / "f")
+    assert result.rows == [({"s": "a", "n": 1}, 4), ({"s": "c", "n": 3}, 6)]
+    assert places(result) == ["row 2"]
 
 
 def test_parquet_rejects_and_damage(tmp_path):

@@ -60,7 +60,7 @@ def texts_of(column: Any) -> Texts:
         return texts
     bits = np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")
     starts, is_valid = texts.offsets[:-1], bits[column.offset :][: len(column)]
-    return Texts.gather(texts.data, starts, starts + np.diff(texts.offsets) * is_valid)
+    return Texts.gather(texts.data, starts, np.where(is_valid, texts.offsets[1:], starts))
 
 
 def json_rows(table: Any) -> list[bytes]:

@@ -159,7 +159,9 @@ class ParquetFile(FileReader):
             columns = [c.cast("f8") if c.type == pa.float16() else c for c in chosen.columns]
             columns += (strings_of(table[name]) for name in texts)
             chosen = pa.RecordBatch.from_arrays(columns, self._numeric + texts)
-        [events] = chunks_in(chosen, len(table), self.fields.roles, sys.maxsize) or ()
+        chunks = chunks_in(chosen, len(table), self.fields.roles, sys.maxsize)
+        assert chunks is not None
+        [events] = chunks
         return events
 
     def _locate(self, first: int, table: Any, rows: list[int]) -> Iterator[tuple[str, bytes]]:
