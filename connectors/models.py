@@ -5,8 +5,9 @@ import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
-from stream_clf import learners
+from stream_clf import learners, saved
 from stream_clf.errors import UsageError
+from stream_clf.evaluation.river_model import restore_model
 from stream_clf.features.labels import canonical
 from stream_clf.features.roles import Roles
 from stream_clf.learners.base import Learner
@@ -55,6 +56,14 @@ def _described(model: Any) -> str:
         return f"{model.name}:" + ",".join(f"{k}={v}" for k, v in settings if k not in _ROLES)
     text = model if isinstance(model, str) else re.sub(r" at 0x\w+", "", repr(model))
     return " ".join(text.split())
+
+
+def frozen(models: Mapping[str, Any]) -> bytes:
+    return saved.dumps({name: model.snapshot() for name, model in models.items()})
+
+
+def thawed(models: bytes) -> dict[str, Any]:
+    return {name: restore_model(tree) for name, tree in saved.loads(models).items()}
 
 
 def class_spellings(given: Iterable[Any], state: Tree) -> dict[Hashable, Hashable]:

@@ -136,6 +136,10 @@ class RunOptions(Options):
     def has_late_labels(self) -> bool:
         return False
 
+    def takes_waiting_events(self) -> bool:
+        """Whether those in the file of `--load` are this run's."""
+        return True
+
     def settings(self) -> Settings:
         shared = {field.name for field in dataclasses.fields(Settings)} & vars(self).keys()
         given = {name: value for name in shared if (value := getattr(self, name)) is not None}

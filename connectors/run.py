@@ -183,6 +183,10 @@ def _engine(options: RunOptions, settings: Settings, state: Tree, is_resumed: bo
     if not is_resumed:
         # A checkpoint may be loaded too, but its figures are not this run's.
         state = {key: value for key, value in state.items() if key != "scoreboard"}
+        if not options.takes_waiting_events():
+            if waiting := state.get("labels", {}).get("waiting"):
+                logger.warning(f"shares leave out the {waiting:,} waiting events of {options.load}")
+            state = {"models": state["models"]}
         if options.model and list(new_models(options.model)) != list(state["models"]):
             raise UsageError(
                 f"{options.load} brings its own models ({', '.join(state['models'])}); "

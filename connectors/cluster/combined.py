@@ -7,8 +7,8 @@ from typing import Any, cast
 from stream_clf.batch import Reject
 from stream_clf.engine import Engine, Outcome, merged_summary
 from stream_clf.errors import UsageError
+from stream_clf.evaluation.history import History
 from stream_clf.evaluation.summary import Totals
-from stream_clf.evaluation.windows import History
 from stream_clf.learners.base import Learner
 from stream_clf.multilabel import MultiLabelClassifier
 

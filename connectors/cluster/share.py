@@ -9,12 +9,12 @@ from stream_clf import merge, saved
 from stream_clf.batch import Batch
 from stream_clf.engine import Engine, Settings
 from stream_clf.errors import InputError
-from stream_clf.evaluation.river_model import restore_model
 from stream_clf.saved import Tree
 
 from ..fields import Fields
 from ..files.reading import FileSource
 from ..files.reading.streams import Location
+from ..models import frozen, thawed
 from ..run import respell
 from ..slices import Slicer
 from .spool import outcome_tree
@@ -55,14 +55,6 @@ class Turn(NamedTuple):
     models: bytes
     records: bytes
     """For the spool."""
-
-
-def frozen(models: dict[str, Any]) -> bytes:
-    return saved.dumps({name: model.snapshot() for name, model in models.items()})
-
-
-def thawed(models: bytes) -> dict[str, Any]:
-    return {name: restore_model(tree) for name, tree in saved.loads(models).items()}
 
 
 def merged(parts: Sequence[Mapping[str, Any]], base: Mapping[str, Any]) -> dict[str, Any]:

@@ -20,6 +20,7 @@ from stream_clf.saved import Tree
 
 from ..files.checkpoint import Schedule, open_checkpoint
 from ..files.reading.streams import Location
+from ..models import frozen, thawed
 from ..options import ReplayOptions
 from ..replay import Progress
 from ..result import Result
@@ -33,11 +34,9 @@ from .share import (
     Share,
     end_job,
     engine_of,
-    frozen,
     merge_group,
     merged,
     take_turn,
-    thawed,
     without_models,
 )
 from .spool import Spool

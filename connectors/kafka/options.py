@@ -163,6 +163,10 @@ class ConsumeOptions(ClusterOptions, RunOptions, ConnectionOptions):
     def has_late_labels(self) -> bool:
         return self.labels_topic is not None
 
+    def takes_waiting_events(self) -> bool:
+        # A label reaches one share. The others would learn the event as one that got none.
+        return self.share.of == 1
+
     def command(self, topics: Sequence[str]) -> list[str]:
         # A registry's URL may hold a password.
         shown = dataclasses.replace(self, schema_registry=None, brokers=None).arguments()

@@ -18,11 +18,11 @@ import stream_clf
 from stream_clf import saved
 from stream_clf.engine import Engine
 from stream_clf.errors import InputError, UsageError
-from stream_clf.evaluation.river_model import restore_model
 from stream_clf.learners.base import Learner
 from stream_clf.saved import Tree
 
 from ..files.output_file import sync_folder, writing
+from ..models import frozen, thawed
 
 
 class Rounds:
@@ -35,7 +35,7 @@ class Rounds:
             if not isinstance(model, Learner):
                 raise UsageError(f"shares merge their models, and {name} is none of stream-clf's")
         self.adopted: int = tree["round"] if tree else 0
-        self._base: bytes = tree["base"] if tree else _frozen(engine.models)
+        self._base: bytes = tree["base"] if tree else frozen(engine.models)
 
     def snapshot(self) -> Tree:
         return {"round": self.adopted, "base": self._base}
@@ -54,18 +54,18 @@ class Rounds:
             self._offer(number + 1, latest | {"handed_in": handed_in, "models": merged})
             number, latest = self._latest()
         self.adopted, self._base = number, latest["models"]
-        engine.replace_models(_thawed(self._base))
+        engine.replace_models(thawed(self._base))
         for older in self._numbers():
             if older < number - 1:
                 self._path(older).unlink(missing_ok=True)
 
     def _merged(self, own: Mapping[str, Any], number: int, others: bytes | None) -> bytes:
         if others is None or number == self.adopted:
-            return _frozen(own)
-        theirs, base = _thawed(others), _thawed(self._base)
+            return frozen(own)
+        theirs, base = thawed(others), thawed(self._base)
         if theirs.keys() != own.keys():
             raise InputError(f"the other shares run {', '.join(theirs)}; give all the same --model")
-        return _frozen({n: stream_clf.merge([theirs[n], own[n]], base=base[n]) for n in own})
+        return frozen({n: stream_clf.merge([theirs[n], own[n]], base=base[n]) for n in own})
 
     def _offer(self, number: int, tree: Tree) -> None:
         """Create that round, unless another process is first."""
@@ -99,11 +99,3 @@ class Rounds:
 
     def _path(self, number: int) -> Path:
         return self._folder / f"{number:012}.round"
-
-
-def _frozen(models: Mapping[str, Any]) -> bytes:
-    return saved.dumps({name: model.snapshot() for name, model in models.items()})
-
-
-def _thawed(frozen: bytes) -> dict[str, Any]:
-    return {name: restore_model(tree, False) for name, tree in saved.loads(frozen).items()}

@@ -14,6 +14,7 @@ from .card import Card
 from .classes import Classes, default_positive
 from .confusion import MAX_WINDOW_CLASSES
 from .held import Table, sliced, taken
+from .history import History
 from .panes import Cuts, Panes
 from .ranking import EXACT_EVENTS, UNWEIGHTED
 from .schedule import Scorable
@@ -28,7 +29,7 @@ from .tally import (
     Scored,
     Tally,
 )
-from .windows import History, Windows
+from .windows import Windows
 
 _PIECE = EXACT_EVENTS // 2
 

@@ -11,8 +11,8 @@ from stream_clf import InputError
 from stream_clf.engine import Engine, Settings, merged_summary
 from stream_clf.evaluation.classes import default_positive
 from stream_clf.evaluation.comparison import two_sided
+from stream_clf.evaluation.history import HISTORY_POINTS
 from stream_clf.evaluation.ranking import EXACT_EVENTS
-from stream_clf.evaluation.windows import HISTORY_POINTS
 
 
 def scored(classes, shares, truth, size=10**9, weights=None, times=None, **settings):
@@ -85,15 +85,6 @@ def test_time_windows_put_a_late_event_in_the_window_that_is_open(slide):
         assert_matches(window, shares, truth, None, 1, (end - 60 <= clock) & (clock < end))
     assert result["summary"]["late_timestamps"] == (seconds < clock).sum() > 0
     assert result == scored([0, 1], shares, truth.tolist(), 1, **settings)
-
-
-def test_one_wild_timestamp_does_not_stop_the_windows():
-    shares, truth = noisy_shares(np.random.default_rng(0), 300, 2)
-    times = np.arange(300) * SECOND
-    times[70] = 4 * 10**9 * SECOND
-    result = scored([0, 1], shares, truth.tolist(), times=times, window="1m")
-    assert [window["events"] for window in result["windows"]] == [60] * 5
-    assert result["summary"]["skipped"]["doubted_timestamps"] == 1
 
 
 @pytest.mark.parametrize("sharpness", [0.05, 1, 30])

@@ -261,6 +261,21 @@ def test_new_options_go_on_where_the_old_ones_stopped(kafka, topics, tmp_path, m
             consume(topic, **stale, **options)
 
 
+def test_one_consumer_hands_over_to_shares_without_its_waiting_events(broker, tmp_path, caplog):
+    (events, labels), topic = split_labels(make_events(400)), new_name()
+    kafka, key = {"brokers": broker.address}, {"key": "id", "partitions": 2}
+    options = {"id": "id", "time": "time", "label_timeout": "1d", "unlabelled": "no", **kafka}
+    options |= {"labels_topic": f"{topic}-labels", "predictions_topic": new_name()}
+    publish(write_lines(tmp_path / "events.jsonl", events), topic, **key, **kafka)
+    publish(write_lines(tmp_path / "labels.jsonl", labels), f"{topic}-labels", **key, **kafka)
+    consume(topic, "logistic", checkpoint=tmp_path / "one", until_end=True, **options)
+    options |= {"load": tmp_path / "one", "checkpoint": tmp_path / "two", "until_end": True}
+    for share in ("0/2", "1/2"):
+        result = consume(topic, share=share, **options)
+        assert (result.events, result.model.counts["learned"]) == (0, len(labels))
+    assert f"leave out the {len(events) - len(labels)} waiting events" in caplog.text
+
+
 def test_saved_offsets_are_for_that_very_topic(broker, topics, tmp_path):
     topic, options = topics.create(), {"until_end": True, "brokers": broker.address}
     topics.write(topic, make_events(20))
