@@ -28,10 +28,6 @@ _PLAIN = frozenset({type(None), bool, int, float, str})
 _header_of = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
-class Pieces(list[Any]):
-    """Contiguous arrays and bytes, saved without a copy as the one array of all their bytes."""
-
-
 def write(path: str | os.PathLike[str], tree: Tree) -> None:
     """Replace `path` atomically and durably."""
     with replacing(Path(path)) as file:
@@ -90,30 +86,22 @@ def _encoded(node: Tree, blobs: list[Any], offset: list[int]) -> Any:
         if all(type(key) is str and key not in _KINDS for key in node):
             return {key: _encoded(value, blobs, offset) for key, value in node.items()}
         return {"$dict": _encoded([list(pair) for pair in node.items()], blobs, offset)}
-    if isinstance(node, Pieces):
-        size = sum([len(piece) if type(piece) is bytes else piece.nbytes for piece in node])
-        return {"$array": ["|u1", [size], _appended(node, size, blobs, offset)]}
     if isinstance(node, list):
         return [_encoded(item, blobs, offset) for item in node]
     if isinstance(node, tuple):
         return {"$tuple": _encoded(list(node), blobs, offset)}
     if isinstance(node, bytes):
-        return {"$bytes": _encoded(Pieces([bytes(node)]), blobs, offset)}
+        return {"$bytes": _encoded(np.frombuffer(node, np.uint8), blobs, offset)}
     if isinstance(node, np.ndarray) and node.dtype.str in _DTYPES:
-        start = _appended([np.ascontiguousarray(node)], node.nbytes, blobs, offset)
+        start, padding = offset[0], -node.nbytes % 8
+        blobs += np.ascontiguousarray(node), bytes(padding)
+        offset[0] += node.nbytes + padding
         return {"$array": [node.dtype.str, node.shape, start]}
     if isinstance(node, np.generic) and not isinstance(plain := node.item(), np.generic):
         return _encoded(plain, blobs, offset)
     if isinstance(node, int | float | str):
         return node
     raise InputError(f"cannot save {node!r}: use strings, numbers or tuples of them")
-
-
-def _appended(pieces: list[Any], size: int, blobs: list[Any], offset: list[int]) -> int:
-    start, padding = offset[0], -size % 8
-    blobs += *pieces, bytes(padding)
-    offset[0] += size + padding
-    return start
 
 
 def _decoded(blobs: memoryview, node: dict[str, Any]) -> Tree:

@@ -54,7 +54,9 @@ def test_a_later_version_is_refused(monkeypatch):
         ("numbers", lambda numbers: numbers[:-1], "not one that this release wrote"),
         ("numbers", lambda numbers: numbers + 1, "sizes of its arrays"),
         ("numbers", lambda numbers: -numbers, "sizes of its arrays"),
-        ("arrays", lambda arrays: arrays[:-64], "sizes of its arrays"),
+        ("lines", lambda lines: lines[:-8], "sizes of its arrays"),
+        ("kept", lambda kept: kept[:-1], "sizes of its arrays"),
+        ("kept", lambda kept: ~kept, "sizes of its arrays"),
         ("classes", lambda classes: [*classes, "more"], "counts of classes"),
     ],
 )

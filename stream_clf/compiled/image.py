@@ -5,14 +5,15 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..saved import Pieces
+from .repeats import pack, unpack
 from .state import CACHE_LINE, ArrayKind, Field, State, address_of
 
 S = TypeVar("S", bound=State)
 
 _MOST_DIMENSIONS = 4
 _LARGEST_SIZE = 2**40
-_PADDINGS = [bytes(size) for size in range(CACHE_LINE)]
+_PACKED_TYPES = np.dtype(np.int64), 1, np.dtype(np.uint8)
+_DISAGREEMENT = "the sizes of its arrays do not agree"
 
 
 class _Array(NamedTuple):
@@ -28,7 +29,7 @@ class Mould(Generic[S]):
     """Knows where each field lies among the words of states that are built like `blank`.
 
     An image has `fields`, which names what is saved; `numbers`, a word for each number and for
-    each dimension of an array; and `arrays`, their contents, each padded to whole cache lines.
+    each dimension of an array; and the arrays' contents, packed into `lines` and `kept`.
     """
 
     def __init__(self, blank: S) -> None:
@@ -38,11 +39,13 @@ class Mould(Generic[S]):
         self._links: list[tuple[int, int]] = []
         self._arrays: list[_Array] = []
         self._saved: list[int] = []
+        self._in_use: list[tuple[int, int]] = []
         self._described: list[str] = []
         self._survey(blank, "", {}, {}, is_saved=True)
+        self._word_count = len(self._words)
         self._fields = " ".join(self._described)
         self._arrays.sort(key=lambda array: not array.is_saved)
-        self._saved_arrays = [array for array in self._arrays if array.is_saved]
+        self._saved_count = sum(array.is_saved for array in self._arrays)
         self._filled = [a for a in self._arrays if not a.is_saved and a.field.shape.fill]
         self._saved_at = np.array(self._saved, np.int64)
         self._addresses_at = np.array([array.word for array in self._arrays], np.int64)
@@ -71,6 +74,8 @@ class Mould(Generic[S]):
                 if saved:
                     self._saved += range(word + 1, word + 1 + len(axes))
                     self._described.append(f"{path}{name}:{field.kind.dtype}[{len(axes)}]")
+                if field.shape.used:
+                    self._in_use.append((word + 1, first + state.fields[field.shape.used].word))
             elif saved:
                 self._saved.append(word)
                 self._described.append(f"{path}{name}:{field.kind.__name__}")
@@ -99,44 +104,47 @@ class Mould(Generic[S]):
         return len(self._words) - 1
 
     def image_of(self, root: S) -> dict[str, Any]:
-        """Its arrays are the live ones, not copies."""
         states: list[State] = [root]
         for owner, name, part in self._parts:
             if part == len(states):
                 states.append(states[owner]._held[name])
-        words = np.frombuffer(bytearray().join([state.int_words for state in states]), np.int64)
-        pieces = Pieces()
-        for owner, name, field, word, _, _ in self._saved_arrays:
-            values = getattr(states[owner], name)
-            if field.shape.used:
-                values = values[: getattr(states[owner], field.shape.used)]
-                words[word + 1] = len(values)
-            pieces += values, _PADDINGS[-values.nbytes % CACHE_LINE]
-        return {"fields": self._fields, "numbers": words[self._saved_at], "arrays": pieces}
+        constants = self._template[self._word_count :]
+        words = np.frombuffer(
+            bytearray().join([*(s.int_words for s in states), constants]), np.int64
+        )
+        for length, used in self._in_use:
+            words[length] = words[used]
+        sizes = np.multiply.reduce(words[self._factors_at])[: self._saved_count]
+        most = int(np.add.reduce(_in_lines(sizes)))
+        lines, kept = np.empty(most * CACHE_LINE // 8, np.int64), np.zeros(-(-most // 8), np.uint8)
+        end = pack(words[self._addresses_at], sizes, lines, kept)
+        numbers = words[self._saved_at]
+        return {"fields": self._fields, "numbers": numbers, "lines": lines[:end], "kept": kept}
 
     def cast(self, image: Mapping[str, Any]) -> S:
-        """A new state with copies of an image's values. Scratch arrays follow the saved axes."""
+        """A new state with an image's values. Scratch arrays follow the saved axes."""
         if image["fields"] != self._fields:
             differing = set(image["fields"].split()) ^ set(self._described)
             raise ValueError(f"its fields differ: {min(differing, default='their order')}")
-        numbers, arrays = image["numbers"], image["arrays"]
-        if isinstance(arrays, Pieces):
-            arrays = np.frombuffer(b"".join(arrays), np.uint8)
+        numbers, lines, kept = image["numbers"], image["lines"], image["kept"]
         words = self._template.copy()
         words[self._saved_at] = numbers
         words[self._factors_at] = factors = words[self._leaders_at]
-        sizes = np.multiply.reduce(factors) + (CACHE_LINE - 1) & -CACHE_LINE
+        sizes = _in_lines(np.multiply.reduce(factors)) * CACHE_LINE
         ends = sizes.cumsum()
+        saved_size = int(ends[self._saved_count - 1])
         if (
             words[self._saved_at].tobytes() != numbers.tobytes()
             or np.maximum.reduce(factors.view(np.uint64), None) > _LARGEST_SIZE
-            or arrays.shape != (ends[len(self._saved_arrays) - 1],)
+            or kept.shape != (-(-saved_size // (8 * CACHE_LINE)),)
+            or (lines.dtype, lines.ndim, kept.dtype) != _PACKED_TYPES
         ):
-            raise ValueError("the sizes of its arrays do not agree")
+            raise ValueError(_DISAGREEMENT)
         block = np.empty(ends[-1] + CACHE_LINE, np.uint8)
         start = -address_of(block) % CACHE_LINE
-        block[start : start + len(arrays)] = arrays
-        block[start + len(arrays) :] = 0
+        if unpack(lines, kept, block[start : start + saved_size].view(np.int64)) != len(lines):
+            raise ValueError(_DISAGREEMENT)
+        block[start + saved_size :] = 0
         words[self._addresses_at] = ends - sizes + (address_of(block) + start)
         root: S = self._assembled(words, block)
         return root
@@ -153,3 +161,7 @@ class Mould(Generic[S]):
         for array in self._filled:
             getattr(states[array.owner], array.name).fill(array.field.shape.fill)
         return states[0]
+
+
+def _in_lines(sizes: Any) -> Any:
+    return (sizes + (CACHE_LINE - 1)) // CACHE_LINE

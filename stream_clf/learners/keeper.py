@@ -184,18 +184,19 @@ class Keeper(_Parametrised):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model atomically, as data only. `stream_clf.load` reads it back."""
-        with self._lock:
+        with self._lock:  # so that of two saves, the later model stays
             saved.write(path, {"models": {self.name: self.snapshot()}})
 
     def snapshot(self) -> dict[str, Any]:
-        """The model as a `saved` tree. Its arrays are live: write it before learning on."""
-        return {
-            "learner": self.name,
-            "parameters": self._parameters(),
-            "classes": self.classes,
-            "openings": self._merged_openings,
-            "state": self._mould().image_of(self._model) if self._classes else None,
-        }
+        """The model as a `saved` tree, which later learning leaves as it is."""
+        with self._lock:
+            return {
+                "learner": self.name,
+                "parameters": self._parameters(),
+                "classes": self.classes,
+                "openings": self._merged_openings,
+                "state": self._mould().image_of(self._model) if self._classes else None,
+            }
 
     def clone(self, new_params: Any = None, include_attributes: bool = False) -> Self:
         if not include_attributes:
@@ -206,15 +207,13 @@ class Keeper(_Parametrised):
         return clone
 
     def __getstate__(self) -> dict[str, Any]:
-        with self._lock:
-            snapshot = self.snapshot()
-            return snapshot | {"state": saved.dumps(snapshot["state"])}
+        return self.snapshot()
 
     def __setstate__(self, snapshot: dict[str, Any]) -> None:
         self.__init__(**snapshot["parameters"])  # type: ignore[misc]
         state, classes = snapshot["state"], snapshot["classes"]
         if classes:
-            model = self._mould().cast(saved.loads(state) if isinstance(state, bytes) else state)
+            model = self._mould().cast(state)
             _check_counts(model, classes)
             model.features.vocabulary.rebuild_table()
             self._adopt(model, classes, snapshot["openings"])

@@ -5,6 +5,7 @@ import pytest
 
 from stream_clf.compiled import FloatMatrix, Floats, State, array, compiled, kernel, scratch
 from stream_clf.compiled.exponential import exp
+from stream_clf.compiled.image import Mould
 from stream_clf.compiled.lanes import WIDTH, lanes, last, maximum, sqrt, sums_before, total, where
 
 
@@ -60,6 +61,21 @@ def test_copies_and_restored_states_stand_alone():
     restored.restore(original.snapshot())
     assert [add_all(state, np.ones(8)) for state in (copied, restored)] == [1, 1]
     assert (original.inner.calls, original.inner.sums.sum(), len(restored.inner.spare)) == (0, 8, 8)
+
+
+@pytest.mark.parametrize("size", [0, 3, 8, 101])
+def test_a_state_cast_from_its_image_has_the_same_bits_and_stands_alone(size):
+    original, mould = holder_of(size), Mould(holder_of(0))
+    original.last, original.inner.pairs[::7] = 2.5, np.random.default_rng(0).normal(size=size)
+    original.inner.pairs[1::7], original.inner.spare[:] = -0.0, 9
+    image = mould.image_of(original)
+    assert image["lines"].nbytes < original.inner.pairs.nbytes / 2 + 1024
+    cast = mould.cast(image)
+    assert (cast.last, cast.inner.spare.tolist()) == (2.5, [0] * size)
+    assert cast.inner.pairs.tobytes() == original.inner.pairs.tobytes()
+    cast.resize("things", 104)
+    assert add_all(cast, np.ones(8)) == 1
+    assert (original.inner.calls, original.inner.sums.sum()) == (0, size)
 
 
 def test_arrays_on_one_axis_move_together():
