@@ -13,6 +13,7 @@ from ..compiled.foreign import array_at, call, int_at, start_of
 from ..errors import InputError
 from ..limits import MAX_NAME_BYTES, MAX_RECORD_BYTES, TOO_LONG, TOO_WIDE
 from . import arrow_columns as arrow
+from . import spares
 from .arrow_columns import bit_at, buffer_of, copy_numbers, text_at, validity_of, whole_at
 from .events import Columns, Events, columns_named
 from .roles import BY_VALUE, CATEGORICAL, DROP, Roles
@@ -24,7 +25,6 @@ _PROBLEMS = {_TOO_LONG: TOO_LONG, _TOO_WIDE: TOO_WIDE}
 _ROWS_PER_TILE = 32
 # A text may yield many features.
 _MOST_ROWS_OF_TEXT = 2048
-_MOST_ENTRIES_KEPT = 2**17
 _PLAIN = 0  # in place of the kind of a dictionary's indices or of its texts
 _HAS_METADATA = ord("?")
 
@@ -58,6 +58,9 @@ class _Reader(State):
     filled: int
     writer: EventWriter
     digits: Bytes = scratch(LONGEST_DECIMAL)
+
+    def __init__(self) -> None:
+        super().__init__(writer=EventWriter(), description=np.empty(1024, np.uint8))
 
     @compiled
     def note(self, text: int, size: int) -> int:
@@ -102,16 +105,9 @@ class _Reader(State):
         return size
 
 
-_idle: list[_Reader] = []
-
-
 def chunks_in(table: Any, count: int, roles: Roles, cells: int) -> Iterator[Events] | None:
     """Read `count` rows in chunks of about `cells`. None if some column is of another type."""
-    try:
-        reader = _idle.pop()
-    except IndexError:
-        reader = _Reader(writer=EventWriter(), description=np.empty(1024, np.uint8))
-    capsule = table.__arrow_c_stream__()
+    reader, capsule = spares.take(_Reader), table.__arrow_c_stream__()
     reader.stream = _pointer_in(capsule, b"arrow_array_stream")
     while (size := _describe(reader)) > len(reader.description):
         reader.description = np.empty(size, np.uint8)
@@ -145,8 +141,7 @@ def _chunks(
     finally:
         if release := int(reader.batch[arrow.RELEASE_ARRAY // 8]):
             call(release, start_of(reader.batch), 0)
-    if len(writer.keys) <= _MOST_ENTRIES_KEPT:
-        _idle.append(reader)
+    spares.put_back(reader)
 
 
 @functools.lru_cache(maxsize=16)

@@ -1,16 +1,19 @@
 """Reads a flat dict of plain values in place, to the same effect as its JSON."""
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from ..compiled import Bytes, Floats, IntMatrix, Ints, State, compiled, scratch
+from ..compiled import Bytes, Floats, IntMatrix, Ints, State, compiled, kernel, scratch
 from ..compiled.foreign import (
     TYPE_OFFSET,
     Py_IncRef,
     PyDict_Next,
     PyErr_Clear,
     PyFloat_AsDouble,
+    PyList_GetItem,
     PyList_SetItem,
     PyLong_AsLongLongAndOverflow,
     PyType_IsSubtype,
@@ -20,6 +23,7 @@ from ..compiled.foreign import (
     start_of,
 )
 from ..limits import MAX_NAME_BYTES, MAX_RECORD_BYTES
+from .events import Events
 from .keys import field_keys, key_of
 from .roles import BY_VALUE, DROP, Roles
 from .texts import LONGEST_DECIMAL, Texts, write_decimal
@@ -33,6 +37,7 @@ _NUMBER_TYPE_IDS = np.array([id(kind) for kind in _NUMBER_TYPES])
 _MOST_BYTES = MAX_RECORD_BYTES // 8
 _BYTES_OF_A_NUMBER = 8
 _EVENTS_TO_REMEMBER_KEYS = 1024
+_EVENTS_PER_TURN = 1024  # then other threads get the GIL
 _POSITION, _KEY, _VALUE, _RESULT = range(0, 32, 8)
 
 
@@ -185,3 +190,45 @@ class DictReader(State):
 @compiled
 def type_of(value: int) -> int:
     return int_at(value + TYPE_OFFSET)
+
+
+class DictsReader(State):
+    """Reads many dicts as events, all of whose features are entries."""
+
+    reader: DictReader
+    no_features: Vocabulary
+    end: int
+    is_unusual: bool
+
+    def __init__(self, roles: Roles) -> None:
+        super().__init__(reader=DictReader(roles, 0), no_features=Vocabulary())
+        self.writer = self.reader.writer
+        self.no_features.rebuild_table()
+
+    def read(self, mappings: Sequence[Any]) -> Events | None:
+        """None if any of them holds something unusual."""
+        listed, writer, read_on = list(mappings), self.writer, _read_dicts.as_builtin(self)
+        writer.start(len(listed))
+        self.is_unusual = writer.overflowed = False
+        while writer.event_count < len(listed):
+            self.end = min(writer.event_count + _EVENTS_PER_TURN, len(listed))
+            read_on(listed)
+            if self.is_unusual:
+                return None
+            if writer.overflowed:
+                writer.grow()
+        return writer.events()
+
+
+@kernel
+def _read_dicts(dicts: DictsReader, given: Ints) -> int:
+    reader, writer = dicts.reader, dicts.reader.writer
+    while writer.event_count < dicts.end:
+        mapping = PyList_GetItem(given[0], writer.event_count)
+        dicts.is_unusual = not reader.read(mapping, dicts.no_features)
+        if dicts.is_unusual or writer.overflowed:
+            writer.discard_event()
+            break
+        writer.keep_event()
+    Py_IncRef(reader.none)
+    return reader.none

@@ -1,9 +1,7 @@
-"""Python mappings as events. They travel as JSON, so they are read exactly as a log would be."""
+"""Python mappings as events. Any but plain dicts travel as JSON, as in a log."""
 
 import decimal
-import functools
 import math
-import threading
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -12,6 +10,8 @@ import orjson
 
 from ..errors import InputError
 from ..limits import MAX_NESTING
+from . import spares
+from .dict_reader import DictsReader
 from .events import Events
 from .json_reader import PROBLEMS, JsonReader
 from .roles import Roles
@@ -22,28 +22,26 @@ _FLOAT_TYPES = (float, np.floating)
 
 
 def events_of(mappings: Iterable[Mapping[Any, Any]], roles: Roles, first: int = 0) -> Events:
+    """Read mappings that all have to be usable. A refusal numbers them from `first`."""
+    if isinstance(mappings, list | tuple):
+        reader = spares.take(DictsReader, roles)
+        events = reader.read(mappings)
+        spares.put_back(reader, roles)
+        if events is not None:
+            return events
     records = Texts.of(map(as_json, mappings))
     return events_of_json(records.data, records.offsets, roles, first)
 
 
 def events_of_json(data: Any, offsets: Any, roles: Roles, first: int) -> Events:
-    """Read JSON objects that all have to be usable. A refusal numbers them from `first`."""
-    reader = _reader(roles, threading.get_ident()) if len(data) < 2**16 else JsonReader(roles)
-    try:
-        records = reader.read(data, offsets[:-1], offsets[1:])
-    except BaseException:
-        _reader.cache_clear()  # its buffers may be half grown
-        raise
+    reader = spares.take(JsonReader, roles)
+    records = reader.read(data, offsets[:-1], offsets[1:])
+    if len(data) < 2**16:
+        spares.put_back(reader, roles)
     if records.problems.any():
         row = int(np.flatnonzero(records.problems)[0])
         raise refusal(records.problems[row], f"event {first + row}")
     return records.events
-
-
-@functools.lru_cache(maxsize=16)
-def _reader(roles: Roles, thread: int) -> JsonReader:
-    """Making a reader takes longer than reading a small batch."""
-    return JsonReader(roles)
 
 
 def refusal(problem: int, which: str = "the event") -> InputError:

@@ -51,6 +51,18 @@ def test_any_values_are_read_as_in_a_log(keys, roles):
     assert state(learned(LogisticRegression(**roles), rows)) == state(expected)
 
 
+@pytest.mark.parametrize("size", [1, 2500])
+def test_a_list_of_dicts_is_read_as_a_log(size):
+    rng, roles = random.Random(0), {"text": "note", "drop": "gone"}
+    values = [v for v in NUMBERS + TEXTS[:-1] if not (type(v) is int and v >= 2**63)]
+    xs = [{key: rng.choice(values) for key in rng.sample(KEYS[:6], 3)} for _ in range(size)]
+    for batch in (xs, [*xs, {"a": {"b": 1}}], xs):
+        model, labels = LogisticRegression(**roles), [i % 3 for i in range(len(batch))]
+        model.learn_many(batch, labels, np.ones(len(batch)))
+        expected = as_log(LogisticRegression(**roles), zip(batch, labels, strict=True))
+        assert state(model) == state(expected)
+
+
 def test_keys_that_are_made_afresh_for_each_event_are_not_mistaken():
     rows, model = blobs(2500, features=6), LogisticRegression()
     for i, (x, y) in enumerate(rows):
