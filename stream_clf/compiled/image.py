@@ -108,7 +108,7 @@ class Mould(Generic[S]):
         for owner, name, part in self._parts:
             if part == len(states):
                 states.append(states[owner]._held[name])
-        constants = self._template[self._word_count :]
+        constants = self._template[self._word_count :].data
         words = np.frombuffer(
             bytearray().join([*(s.int_words for s in states), constants]), np.int64
         )

@@ -22,7 +22,7 @@ import platformdirs
 import xxhash
 
 from ..atomic import replacing
-from .foreign import C_API
+from .foreign import C_API, TYPE_OFFSET
 from .state import Signature
 
 logger = logging.getLogger("stream_clf.compiling")
@@ -132,7 +132,7 @@ def _source_and_imports(name: str) -> tuple[bytes, list[str]]:
 def _toolchain() -> tuple[Any, ...]:
     own_sources = sorted(Path(__file__).parent.glob("*.py"))
     own_digest = xxhash.xxh3_128_digest(b"".join(path.read_bytes() for path in own_sources))
-    return llvm.get_process_triple(), _processor(), llvm.llvm_version_info, own_digest
+    return llvm.get_process_triple(), _processor(), llvm.llvm_version_info, TYPE_OFFSET, own_digest
 
 
 @functools.cache

@@ -1,12 +1,10 @@
-"""Reads a flat dict of plain values in place, to the same effect as its JSON."""
+"""Reads a dict of plain values in place, to the same effect as its JSON."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from ..compiled import Bytes, Floats, IntMatrix, Ints, State, compiled, kernel, scratch
+from ..compiled import Bytes, Floats, IntMatrix, Ints, State, compiled, inlined, scratch
 from ..compiled.foreign import (
     TYPE_OFFSET,
     Py_IncRef,
@@ -15,6 +13,7 @@ from ..compiled.foreign import (
     PyFloat_AsDouble,
     PyList_GetItem,
     PyList_SetItem,
+    PyList_Size,
     PyLong_AsLongLongAndOverflow,
     PyType_IsSubtype,
     PyUnicode_AsUTF8AndSize,
@@ -23,10 +22,9 @@ from ..compiled.foreign import (
     start_of,
 )
 from ..limits import MAX_NAME_BYTES, MAX_RECORD_BYTES
-from .events import Events
 from .keys import field_keys, key_of
 from .roles import BY_VALUE, DROP, Roles
-from .texts import LONGEST_DECIMAL, Texts, write_decimal
+from .texts import LONGEST_DECIMAL, Texts, copy_bytes, write_decimal
 from .vocabulary import Vocabulary
 from .writer import EventWriter
 
@@ -37,7 +35,11 @@ _NUMBER_TYPE_IDS = np.array([id(kind) for kind in _NUMBER_TYPES])
 _MOST_BYTES = MAX_RECORD_BYTES // 8
 _BYTES_OF_A_NUMBER = 8
 _EVENTS_TO_REMEMBER_KEYS = 1024
-_EVENTS_PER_TURN = 1024  # then other threads get the GIL
+_DEEPEST = 8
+_DOT = ord(".")
+_UNUSUAL, _NO_SLOT = -2, -1
+# The words of a level of nesting, the first of which `PyDict_Next` moves on.
+_NEXT, _HOLDER, _NAME_SIZE, _FIELD_KEY, _ROLE = range(5)
 _POSITION, _KEY, _VALUE, _RESULT = range(0, 32, 8)
 
 
@@ -56,12 +58,15 @@ class DictReader(State):
     events: int
     size: int
     dict_type: int = id(dict)
+    list_type: int = id(list)
     str_type: int = id(str)
     int_type: int = id(int)
     float_type: int = id(float)
     none: int = id(None)
     number_types: Ints
     cursor: Ints = scratch(4)
+    levels: IntMatrix = scratch(_DEEPEST, 5)
+    name: Bytes = scratch(MAX_NAME_BYTES + 1 + LONGEST_DECIMAL)
     digits: Bytes = scratch(2 * LONGEST_DECIMAL)
 
     def __init__(self, roles: Roles, slots: int) -> None:
@@ -96,8 +101,9 @@ class DictReader(State):
             key_type, place = type_of(key), self._place(key)
             is_number, number = self.number_in(value)
             if is_number and self.seen[place, 0]:
-                self.numbers[self.seen[place, 1]] = number
-            elif not self._add(key, value, is_number, number, vocabulary):
+                if number == number:
+                    self.numbers[self.seen[place, 1]] = number
+            elif not self._add(key, value, vocabulary):
                 return False
         return self.size <= _MOST_BYTES
 
@@ -117,35 +123,118 @@ class DictReader(State):
         return value == self.none, math.nan
 
     @compiled
-    def _add(
-        self, key: int, value: int, is_number: bool, number: float, vocabulary: Vocabulary
-    ) -> bool:
+    def _add(self, key: int, value: int, vocabulary: Vocabulary) -> bool:
         is_named, name = self._text_of(key, 0)
         if not is_named or len(name) > MAX_NAME_BYTES:
             return False
-        field_key, role = key_of(name, 0, len(name)), BY_VALUE
-        for i in range(len(self.roles)):
-            if self.role_keys[i] == field_key:
-                role = self.roles[i]
-        if is_number and (role == DROP or number != number):
-            return True
-        if not is_number or role != BY_VALUE:
-            is_text, text = self._text_of(value, LONGEST_DECIMAL)
-            if not is_text or role == DROP:
-                return is_text
-            number = self.writer.add_text(name, field_key, role, text)
-            if number != number:
-                return True
-        slot = vocabulary.find(field_key)
-        if not 0 <= slot < len(self.numbers):
-            self.writer.add_number(name, field_key, number)
-            return True
-        self.numbers[slot] = number
-        if not self.is_seen[slot]:
+        field_key = key_of(name, 0, len(name))
+        role = self._role(field_key, BY_VALUE)
+        if self._has_members(value):
+            self._enter(0, value, copy_bytes(name, 0, len(name), self.name, 0), field_key, role)
+            return self._add_members(vocabulary)
+        slot = self._add_value(value, name, field_key, len(name), field_key, role, vocabulary)
+        if slot >= 0 and not self.is_seen[slot]:
             self._remember(key, slot)
+        return slot != _UNUSUAL
+
+    @compiled
+    def _add_members(self, vocabulary: Vocabulary) -> bool:
+        depth = 0
+        while depth >= 0:
+            level = self.levels[depth]
+            value, size = self._next_member(depth)
+            if size > MAX_NAME_BYTES or self.size > _MOST_BYTES:
+                return False
+            if not value:
+                depth -= 1
+                continue
+            name, key = self.name[:size], key_of(self.name, 0, size)
+            role = self._role(key, level[_ROLE])
+            if self._has_members(value):
+                depth += 1
+                if depth == _DEEPEST:
+                    return False
+                self._enter(depth, value, size, key, role)
+                continue
+            # The strings in a list are categories of the list itself.
+            is_listed = type_of(level[_HOLDER]) == self.list_type
+            field_size, field_key = (
+                (level[_NAME_SIZE], level[_FIELD_KEY]) if is_listed else (size, key)
+            )
+            if (
+                self._add_value(value, name, key, field_size, field_key, role, vocabulary)
+                == _UNUSUAL
+            ):
+                return False
         return True
 
     @compiled
+    def _has_members(self, value: int) -> bool:
+        return type_of(value) == self.dict_type or type_of(value) == self.list_type
+
+    @compiled
+    def _enter(self, depth: int, holder: int, name_size: int, field_key: int, role: int) -> None:
+        level = self.levels[depth]
+        level[_NEXT], level[_HOLDER], level[_ROLE] = 0, holder, role
+        level[_NAME_SIZE], level[_FIELD_KEY] = name_size, field_key
+
+    @compiled
+    def _next_member(self, depth: int) -> tuple[int, int]:
+        """Its value or 0, and the size of its name, which is too large if it is unusual."""
+        level, cursor = self.levels[depth], start_of(self.cursor)
+        holder, position, size = level[_HOLDER], level[_NEXT], level[_NAME_SIZE] + 1
+        self.name[size - 1] = _DOT
+        self.size += _BYTES_OF_A_NUMBER + size
+        if type_of(holder) == self.list_type:
+            if position >= PyList_Size(holder):
+                return 0, 0
+            level[_NEXT] += 1
+            return PyList_GetItem(holder, position), write_decimal(position, self.name, size)
+        if not PyDict_Next(holder, start_of(level), cursor + _KEY, cursor + _VALUE):
+            return 0, 0
+        key = int_at(cursor + _KEY)
+        is_named, name = self._text_of(key, 0)
+        if not is_named or type_of(key) != self.str_type or size + len(name) > MAX_NAME_BYTES:
+            return 0, MAX_NAME_BYTES + 1
+        return int_at(cursor + _VALUE), copy_bytes(name, 0, len(name), self.name, size)
+
+    @compiled
+    def _role(self, field_key: int, inherited: int) -> int:
+        for i in range(len(self.roles)):
+            if self.role_keys[i] == field_key and inherited != DROP:
+                return int(self.roles[i])
+        return inherited
+
+    @inlined
+    def _add_value(
+        self,
+        value: int,
+        name: Bytes,
+        key: int,
+        field_size: int,
+        field_key: int,
+        role: int,
+        vocabulary: Vocabulary,
+    ) -> int:
+        """Return its place in `numbers`, if any. A text's field is the start of the name."""
+        is_number, number = self.number_in(value)
+        if is_number and (role == DROP or number != number):
+            return _NO_SLOT
+        if not is_number or role != BY_VALUE:
+            is_text, text = self._text_of(value, LONGEST_DECIMAL)
+            if not is_text or role == DROP:
+                return _NO_SLOT if is_text else _UNUSUAL
+            number = self.writer.add_text(name[:field_size], field_key, role, text)
+            if number != number:
+                return _NO_SLOT
+        slot = vocabulary.find(key)
+        if 0 <= slot < len(self.numbers):
+            self.numbers[slot] = number
+            return slot
+        self.writer.add_number(name, key, number)
+        return _NO_SLOT
+
+    @inlined
     def _text_of(self, value: int, at: int) -> tuple[bool, Bytes]:
         """Whether an object is a string or an int, and its text. Digits go to `digits[at:]`."""
         result, start, size = start_of(self.cursor) + _RESULT, 0, 0
@@ -190,45 +279,3 @@ class DictReader(State):
 @compiled
 def type_of(value: int) -> int:
     return int_at(value + TYPE_OFFSET)
-
-
-class DictsReader(State):
-    """Reads many dicts as events, all of whose features are entries."""
-
-    reader: DictReader
-    no_features: Vocabulary
-    end: int
-    is_unusual: bool
-
-    def __init__(self, roles: Roles) -> None:
-        super().__init__(reader=DictReader(roles, 0), no_features=Vocabulary())
-        self.writer = self.reader.writer
-        self.no_features.rebuild_table()
-
-    def read(self, mappings: Sequence[Any]) -> Events | None:
-        """None if any of them holds something unusual."""
-        listed, writer, read_on = list(mappings), self.writer, _read_dicts.as_builtin(self)
-        writer.start(len(listed))
-        self.is_unusual = writer.overflowed = False
-        while writer.event_count < len(listed):
-            self.end = min(writer.event_count + _EVENTS_PER_TURN, len(listed))
-            read_on(listed)
-            if self.is_unusual:
-                return None
-            if writer.overflowed:
-                writer.grow()
-        return writer.events()
-
-
-@kernel
-def _read_dicts(dicts: DictsReader, given: Ints) -> int:
-    reader, writer = dicts.reader, dicts.reader.writer
-    while writer.event_count < dicts.end:
-        mapping = PyList_GetItem(given[0], writer.event_count)
-        dicts.is_unusual = not reader.read(mapping, dicts.no_features)
-        if dicts.is_unusual or writer.overflowed:
-            writer.discard_event()
-            break
-        writer.keep_event()
-    Py_IncRef(reader.none)
-    return reader.none

@@ -2,29 +2,75 @@
 
 import decimal
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
 import orjson
 
+from ..compiled import Ints, State, kernel
+from ..compiled.foreign import Py_IncRef, PyList_GetItem
 from ..errors import InputError
 from ..limits import MAX_NESTING
 from . import spares
-from .dict_reader import DictsReader
+from .dict_reader import DictReader
 from .events import Events
 from .json_reader import PROBLEMS, JsonReader
 from .roles import Roles
 from .texts import Texts
+from .vocabulary import Vocabulary
 
+_EVENTS_PER_TURN = 1024  # then other threads get the GIL
 _MISSING_TYPES = ("NAType", "NaTType")
-_FLOAT_TYPES = (float, np.floating)
+_FLOAT_TYPES, _FINITE_TYPES = (float, np.floating), (str, int)
+
+
+class _DictsReader(State):
+    """Reads many dicts as events, all of whose features are entries."""
+
+    reader: DictReader
+    no_features: Vocabulary
+    end: int
+    is_unusual: bool
+
+    def __init__(self, roles: Roles) -> None:
+        super().__init__(reader=DictReader(roles, 0), no_features=Vocabulary())
+        self.writer = self.reader.writer
+        self.no_features.rebuild_table()
+
+    def read(self, mappings: Sequence[Any]) -> Events | None:
+        """None if any of them holds something unusual."""
+        listed, writer, read_on = list(mappings), self.writer, _read_dicts.as_builtin(self)
+        writer.start(len(listed))
+        self.is_unusual = writer.overflowed = False
+        while writer.event_count < len(listed):
+            self.end = min(writer.event_count + _EVENTS_PER_TURN, len(listed))
+            read_on(listed)
+            if self.is_unusual:
+                return None
+            if writer.overflowed:
+                writer.grow()
+        return writer.events()
+
+
+@kernel
+def _read_dicts(dicts: _DictsReader, given: Ints) -> int:
+    reader, writer = dicts.reader, dicts.reader.writer
+    while writer.event_count < dicts.end:
+        mapping = PyList_GetItem(given[0], writer.event_count)
+        dicts.is_unusual = not reader.read(mapping, dicts.no_features)
+        if dicts.is_unusual or writer.overflowed:
+            writer.discard_event()
+            break
+        writer.keep_event()
+    Py_IncRef(reader.none)
+    return reader.none
 
 
 def events_of(mappings: Iterable[Mapping[Any, Any]], roles: Roles, first: int = 0) -> Events:
     """Read mappings that all have to be usable. A refusal numbers them from `first`."""
     if isinstance(mappings, list | tuple):
-        reader = spares.take(DictsReader, roles)
+        reader = spares.take(_DictsReader, roles)
         events = reader.read(mappings)
         spares.put_back(reader, roles)
         if events is not None:
@@ -59,14 +105,15 @@ def as_json(mapping: Mapping[Any, Any]) -> bytes:
     return orjson.dumps(_simplified(mapping, 0))
 
 
-def _has_infinity(mapping: Any) -> bool:
-    """Of anything but a mapping it cannot tell, and says yes."""
-    return not isinstance(mapping, Mapping) or any(
-        math.isinf(value)
-        if isinstance(value, _FLOAT_TYPES)
-        else type(value) is dict and _has_infinity(value)
-        for value in mapping.values()
-    )
+def _has_infinity(value: Any) -> bool:
+    """Where it cannot tell, it says yes."""
+    if isinstance(value, _FLOAT_TYPES):
+        return math.isinf(value)
+    if value is None or isinstance(value, _FINITE_TYPES):
+        return False
+    if isinstance(value, Mapping | list | tuple):
+        return any(map(_has_infinity, value.values() if isinstance(value, Mapping) else value))
+    return isinstance(value, Sized | decimal.Decimal)
 
 
 def _plain(value: Any) -> Any:

@@ -11,7 +11,7 @@ _MOST_NAME_BYTES = 2**21
 
 def take(kind: type[R], *settings: Hashable) -> R:
     try:
-        reader: R = _waiting(kind, *settings).pop()
+        reader: R = _waiting(kind, *settings).pop()  # type: ignore[arg-type]
     except IndexError:
         reader = kind(*settings)
     return reader

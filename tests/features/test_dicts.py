@@ -51,12 +51,30 @@ def test_any_values_are_read_as_in_a_log(keys, roles):
     assert state(learned(LogisticRegression(**roles), rows)) == state(expected)
 
 
+def nested(rng, depth):
+    members = [
+        nested(rng, depth - 1) if depth and rng.random() < 0.6 else rng.choice(NUMBERS + TEXTS)
+        for _ in range(rng.choice([0, 1, 1, 2, 3, 12] if depth < 2 else [1, 2]))
+    ]
+    return (
+        members if rng.random() < 0.4 else {rng.choice(["a", "b", "a.b", "0"]): m for m in members}
+    )
+
+
+@pytest.mark.parametrize("roles", [{}, {"categorical": ["a", "b.b"], "text": "a.0", "drop": "b"}])
+def test_nested_values_are_read_as_in_a_log(roles):
+    rng = random.Random(0)
+    rows = [({key: nested(rng, i % 12) for key in ("a", "b", "a.b")}, i % 2) for i in range(2000)]
+    expected = as_log(LogisticRegression(**roles), rows)
+    assert state(learned(LogisticRegression(**roles), rows)) == state(expected)
+
+
 @pytest.mark.parametrize("size", [1, 2500])
 def test_a_list_of_dicts_is_read_as_a_log(size):
     rng, roles = random.Random(0), {"text": "note", "drop": "gone"}
     values = [v for v in NUMBERS + TEXTS[:-1] if not (type(v) is int and v >= 2**63)]
     xs = [{key: rng.choice(values) for key in rng.sample(KEYS[:6], 3)} for _ in range(size)]
-    for batch in (xs, [*xs, {"a": {"b": 1}}], xs):
+    for batch in (xs, [*xs, {"a": {"b"}}], xs):
         model, labels = LogisticRegression(**roles), [i % 3 for i in range(len(batch))]
         model.learn_many(batch, labels, np.ones(len(batch)))
         expected = as_log(LogisticRegression(**roles), zip(batch, labels, strict=True))
@@ -72,7 +90,12 @@ def test_keys_that_are_made_afresh_for_each_event_are_not_mistaken():
     assert state(model) == state(as_log(LogisticRegression(), rows))
 
 
-@pytest.mark.parametrize("x", [{"n" * 1025: 1}, {"gone": " " * 2**24}, "text", None])
+ENDLESS = {}
+ENDLESS["again"] = [ENDLESS]
+LONG_NAMES = [{"n" * 1025: 1}, {"n" * 1000: {"n" * 24: 1}}, {"n" * 1023: [1]}]
+
+
+@pytest.mark.parametrize("x", [*LONG_NAMES, ENDLESS, {"gone": " " * 2**24}, "text", None])
 def test_what_a_log_refuses_is_refused(x):
     model = learned(LogisticRegression(drop="gone"), blobs(5))
     with pytest.raises(InputError, match="refused"):
@@ -94,7 +117,7 @@ def test_calls_leak_no_references():
 
 
 def test_a_dropped_model_is_freed_at_once():
-    model = learned(LogisticRegression(), [*blobs(9), ({"a": {"b": 1}}, 0)])
+    model = learned(LogisticRegression(), [*blobs(9), ({"a": {"b"}}, 0)])
     inner = weakref.ref(model._model)
     gc.disable()
     try:
