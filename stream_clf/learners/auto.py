@@ -31,6 +31,8 @@ _COORDINATES_PER_FEATURE, _LEAST_COORDINATES = WIDTH, 64
 _HEAVIEST = 100.0
 _MEMORY = 1000
 _PASSES_AFTER_A_MERGE = 3
+# A member's trust falls with this power of the growth in events.
+_STAGNATION = np.array([0.25, 0, 0, 0.5, 0])
 
 
 class AutoRule(Rule):
@@ -162,26 +164,29 @@ class AutoRule(Rule):
         self.kernel.merge(merging.of(lambda rule: rule.kernel))
         self.neighbours.merge(merging.of(lambda rule: rule.neighbours))
         self.trees.merge(merging.of(lambda rule: rule.trees))
-        self._reconcile_trees(merging)
         merging.of(lambda rule: rule.stack).average_into(self.stack)
-        # The other members gained more from the merge than these two, so trust shifts to them.
-        before = 0.0 if merging.base is None else merging.base.kernel.learned
-        own = (before + merging.shares.max() * (self.kernel.learned - before)) / self.kernel.learned
-        trust, in_all = self.stack.trust, self.stack.trust.sum()
-        trust[[_NEIGHBOURS, _TREES]] *= math.sqrt(own)
-        trust *= in_all / (trust.sum() or 1)
+        before = 0 if merging.base is None else merging.base.kernel.lessons
+        if self.suits_neighbours(merging.features):
+            self._review_windows(merging, before)
+        self._shift_trust(merging, before)
         merging.of(lambda rule: rule.novelty).average_into(self.novelty)
         self.mean_size = merging.mean(lambda rule: rule.mean_size)
         self.mean_log_weight = merging.mean(lambda rule: rule.mean_log_weight)
 
-    def _reconcile_trees(self, merging: Merging[Self]) -> None:
-        """Trees from different parts do not add up well until they have learned together."""
-        if merging.classes > _MOST_CLASSES_FOR_TREES or not self.suits_neighbours(merging.features):
-            return
-        before = 0 if merging.base is None else merging.base.kernel.lessons
+    def _review_windows(self, merging: Merging[Self], before: int) -> None:
+        """Learn the parts' latest events together, which their vectors and trees never did."""
         latest = (part.neighbours.latest(part.kernel.lessons - before) for part in merging.parts)
         points, labels, weights = map(np.concatenate, zip(*latest, strict=True))
-        teach(self.trees, merging, (points, labels, weights), np.ones(_PASSES_AFTER_A_MERGE))
+        self.kernel.review(merging.of(lambda rule: rule.kernel), (points, labels, weights))
+        if merging.classes <= _MOST_CLASSES_FOR_TREES:
+            teach(self.trees, merging, (points, labels, weights), np.ones(_PASSES_AFTER_A_MERGE))
+
+    def _shift_trust(self, merging: Merging[Self], before: int) -> None:
+        """Trust moves to the members that gain most from more events."""
+        own = (before + merging.shares.max() * (self.kernel.lessons - before)) / self.kernel.lessons
+        trust, in_all = self.stack.trust, self.stack.trust.sum()
+        trust[: len(MEMBERS)] *= own**_STAGNATION
+        trust *= in_all / (trust.sum() or 1)
 
 
 class AutoClassifier(ClassWeighted):

@@ -8,6 +8,7 @@ import numpy as np
 from ..compiled import FloatMatrix, Floats, Ints, kernel
 from ..compiled.lanes import padded
 from ..features.featurizer import Featurizer
+from .refining import refined
 from .rule import CLASSES, Merging, Rule, Verdict
 from .support import VECTORS, SupportRule
 
@@ -19,7 +20,9 @@ _REHEARSALS = 10
 _NOISY, _CLEAN = 0.72, 0.95
 
 
-def pool(rule: SupportRule, merging: Merging[Any], **rehearsal_settings: float) -> None:
+def pool(
+    rule: SupportRule, merging: Merging[Any], pace: float = 1.0, **rehearsal_settings: float
+) -> None:
     """Take the vectors of the parts' mean, cut them to the budget, refit, then rehearse."""
     rule.metric.merge(merging.of(lambda part: part.metric))
     tally = merging.mean if rule.forgetting else merging.total
@@ -32,7 +35,8 @@ def pool(rule: SupportRule, merging: Merging[Any], **rehearsal_settings: float) 
     _hold(rule, *rule.vectors())
     if 0 < rule.size <= _MOST_PROBES:
         _refit(rule, merging, np.concatenate([rule.vectors()[0], _sample(pooled)]))
-    _rehearse(rule, merging, rehearsal_settings)
+    if pace:
+        _rehearse(rule, merging, pace, rehearsal_settings)
 
 
 def _sample(points: FloatMatrix) -> FloatMatrix:
@@ -68,7 +72,9 @@ def _refit(rule: SupportRule, merging: Merging[Any], probes: FloatMatrix) -> Non
     _hold(rule, points, weights + np.linalg.solve(gram, values.T @ misses))
 
 
-def _rehearse(rule: SupportRule, merging: Merging[Any], settings: dict[str, float]) -> None:
+def _rehearse(
+    rule: SupportRule, merging: Merging[Any], pace: float, settings: dict[str, float]
+) -> None:
     """Learn the parts' vectors as events, as a cascade of SVMs does.
 
     A mean has only the detail that each part had data for. Vectors that their own part still gets
@@ -85,11 +91,23 @@ def _rehearse(rule: SupportRule, merging: Merging[Any], settings: dict[str, floa
     for name, value in {"settling": 0.0, "l2": 0.0, "forgetting": 0.0, **settings}.items():
         setattr(pupil, name, value)
     _hold(pupil, *rule.vectors())
-    first_pace = (1 - before / rule.squared_steps) * cleanness**2
+    first_pace = pace * (1 - before / rule.squared_steps) * cleanness**2
     paces = np.linspace(first_pace, 0, _REHEARSALS, endpoint=False)
     teach(pupil, merging, (points[sound], labels[sound], weights[sound]), paces)
     _hold(rule, *pupil.vectors())
     rule.metric.overall, rule.metric.relevances = pupil.metric.overall, pupil.metric.relevances
+
+
+def relearn(
+    rule: SupportRule,
+    merging: Merging[Any],
+    events: tuple[FloatMatrix, Ints, Floats],
+    paces: Floats,
+) -> None:
+    """Like `teach`, but only the vectors change."""
+    pupil = copy.deepcopy(rule)
+    teach(pupil, merging, events, paces)
+    _hold(rule, *pupil.vectors())
 
 
 def teach(
@@ -104,6 +122,23 @@ def teach(
         order = shuffle(len(points))
         lessons = points[order], labels[order], pace * weights[order]
         _learn_points(rule, merging.features, verdict, *lessons)
+
+
+def refine(
+    rule: SupportRule, merging: Merging[Any], events: tuple[FloatMatrix, Ints, Floats], pace: float
+) -> None:
+    """Move the pooled vectors to fit these events, and the parts' sound vectors."""
+    (points, weights), units = rule.vectors(), np.sqrt(rule.metric.current_weights())
+    read = slice(min(merging.features.example.width, rule.metric.most_width))
+    if not 0 < rule.size <= _MOST_PROBES or not read.stop:
+        return
+    lessons = zip(events, *map(_as_events, merging.parts), strict=True)
+    values, labels, says = map(np.concatenate, lessons)
+    points, sound = points.copy(), says > 0
+    events = values[sound][:, read] * units[read], labels[sound], says[sound]
+    moved, weights = refined(points[:, read] * units[read], weights, events, pace)
+    points[:, read] = moved / units[read]
+    _hold(rule, points, weights)
 
 
 def _as_events(rule: SupportRule) -> tuple[FloatMatrix, Ints, Floats]:
