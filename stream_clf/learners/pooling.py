@@ -13,9 +13,10 @@ from .rule import CLASSES, Merging, Rule, Verdict
 from .support import VECTORS, SupportRule
 
 _MOST_PROBES = 2000
+_SAY_OF_OLD_VECTORS = 0.4
 _RIDGE = 1e-3
 _VALUES_AT_ONCE = 2**22
-_REHEARSALS = 10
+_REHEARSALS, _MOST_ABSORBED = 10, 5
 # Shares of sound vectors, between which rehearsal goes from none to full steps.
 _NOISY, _CLEAN = 0.72, 0.95
 
@@ -35,7 +36,9 @@ def pool(
     _hold(rule, *rule.vectors())
     if 0 < rule.size <= _MOST_PROBES:
         _refit(rule, merging, np.concatenate([rule.vectors()[0], _sample(pooled)]))
-    if pace:
+    # Vectors that are the base's, or have each absorbed many events, are no events to rehearse.
+    absorbed = sum(part.squared_steps for part in merging.parts) / (2 * max(len(pooled), 1))
+    if merging.base is None and absorbed < _MOST_ABSORBED and pace:
         _rehearse(rule, merging, pace, rehearsal_settings)
 
 
@@ -84,15 +87,13 @@ def _rehearse(
     points, labels, weights = map(np.concatenate, events)
     sound = np.flatnonzero(weights > 0)
     cleanness = np.interp(len(sound) / max(len(weights), 1), [_NOISY, _CLEAN], [0, 1])
-    before = 0.0 if merging.base is None else merging.base.squared_steps
-    if cleanness == 0 or rule.squared_steps <= before:
+    if cleanness == 0:
         return
     pupil = copy.deepcopy(rule)
     for name, value in {"settling": 0.0, "l2": 0.0, "forgetting": 0.0, **settings}.items():
         setattr(pupil, name, value)
     _hold(pupil, *rule.vectors())
-    first_pace = pace * (1 - before / rule.squared_steps) * cleanness**2
-    paces = np.linspace(first_pace, 0, _REHEARSALS, endpoint=False)
+    paces = np.linspace(pace * cleanness**2, 0, _REHEARSALS, endpoint=False)
     teach(pupil, merging, (points[sound], labels[sound], weights[sound]), paces)
     _hold(rule, *pupil.vectors())
     rule.metric.overall, rule.metric.relevances = pupil.metric.overall, pupil.metric.relevances
@@ -128,15 +129,20 @@ def refine(
     rule: SupportRule, merging: Merging[Any], events: tuple[FloatMatrix, Ints, Floats], pace: float
 ) -> None:
     """Move the pooled vectors to fit these events, and the parts' sound vectors."""
+    from threadpoolctl import threadpool_limits
+
     (points, weights), units = rule.vectors(), np.sqrt(rule.metric.current_weights())
     read = slice(min(merging.features.example.width, rule.metric.most_width))
     if not 0 < rule.size <= _MOST_PROBES or not read.stop:
         return
     lessons = zip(events, *map(_as_events, merging.parts), strict=True)
     values, labels, says = map(np.concatenate, lessons)
+    says[len(events[2]) :] *= 1.0 if merging.base is None else _SAY_OF_OLD_VECTORS
     points, sound = points.copy(), says > 0
     events = values[sound][:, read] * units[read], labels[sound], says[sound]
-    moved, weights = refined(points[:, read] * units[read], weights, events, pace)
+    # On a busy machine, threads that wait for each other at every small product take minutes.
+    with threadpool_limits(1):
+        moved, weights = refined(points[:, read] * units[read], weights, events, pace)
     points[:, read] = moved / units[read]
     _hold(rule, points, weights)
 

@@ -7,8 +7,9 @@ from ..compiled import FloatMatrix, Floats, Ints
 _PASSES, _BATCH, _MOST_STEPS = 12, 256, 320
 # In kernel widths, and in typical weights.
 _POINT_RATE, _WEIGHT_RATE = 0.005, 0.03
-# Events are blurred by this many kernel widths, since they are few and come many times.
-_BLUR = 0.4
+# Events are blurred, since they are few and come many times: in kernel widths, in all and at most
+# along one coordinate.
+_BLUR, _MOST_BLUR = 0.4, 0.08
 # The weights are surer of these events than of others, so they start smaller.
 _HUMBLING = 0.3
 _MEMORY = 20
@@ -29,9 +30,11 @@ def refined(
     points, weights = points.copy(), (1 - pace * _HUMBLING) * weights
     rates, squares = pace * np.array([_POINT_RATE, _WEIGHT_RATE * weights.std()]), np.zeros(2)
     order = np.resize(random.permutation(len(labels)), (count, _BATCH))
+    blur = min(_BLUR / np.sqrt(points.shape[1]), _MOST_BLUR)
     for step, rows in enumerate(order):
-        blur = _BLUR / np.sqrt(points.shape[1]) * random.standard_normal(values[rows].shape)
-        slopes = _slopes(points, weights, values[rows] + blur, labels[rows], says[rows])
+        slopes = _slopes(
+            points, weights, random.normal(values[rows], blur), labels[rows], says[rows]
+        )
         squares += ([np.mean(slope**2) for slope in slopes] - squares) / min(step + 1, _MEMORY)
         sizes = (1 - step / count) * rates / np.sqrt(squares + 1e-12)
         points -= sizes[0] * slopes[0]

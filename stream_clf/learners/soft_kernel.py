@@ -22,7 +22,7 @@ _KEPT_AFTER_A_CHANGE = 0.4
 _FADING_PERIOD = 16
 _LONGEST_AVERAGE = 4000.0
 _NOISY_RATE = 2.0
-_SHARE_THAT_TELLS, _LEAST_COVERAGE = 0.2, 0.1
+_SHARE_THAT_TELLS, _LEAST_PACE = 0.2, 0.1
 _REVIEW_PACES = np.array([0.8, 0.4, 0.1])
 
 
@@ -120,22 +120,15 @@ class SoftKernelRule(SupportRule):
     def merge(self, merging: Merging[Self]) -> None:
         self.learning_rate = merging.mean(lambda rule: rule.learning_rate)
         self.lessons = merging.total(lambda rule: rule.lessons)
-        # Vectors that have absorbed many events, or are the base's, are no events to rehearse.
-        youth = _coverage(sum(part.size for part in merging.parts), self.lessons)
-        pool(self, merging, self._cleanness() * youth * (merging.base is None))
+        pool(self, merging, self._cleanness())
 
     def _cleanness(self) -> float:
         return float(np.interp(self.learning_rate, [_NOISY_RATE, _FIRST_RATE], [0, 1]))
 
     def review(self, merging: Merging[Self], events: tuple[FloatMatrix, Ints, Floats]) -> None:
         """After a merge: learn some of the parts' events together, if they are enough to tell."""
-        pace = _coverage(len(events[0]), self.lessons)
-        if pace > _LEAST_COVERAGE:
+        pace = min(len(events[0]) / self.lessons / _SHARE_THAT_TELLS, 1.0)
+        if pace > _LEAST_PACE:
             paces = _REVIEW_PACES * (0.3 + 0.7 * self._cleanness())
             relearn(self, merging, events, paces)
             refine(self, merging, events, pace)
-
-
-def _coverage(count: int, lessons: int) -> float:
-    """From 0 to 1, how well this many events can stand for all."""
-    return min(count / (_SHARE_THAT_TELLS * lessons), 1.0)

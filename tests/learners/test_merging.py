@@ -75,20 +75,43 @@ def learned_rows(model, values, labels):
     return model
 
 
+def error_over_one_stream(spec, values, labels, count, rounds):
+    """Of eight shards of the first `count` events, on the others."""
+    merged = from_spec(spec)
+    single = learned_rows(merged, values[:count], labels[:count])
+    for rows in np.split(np.arange(count), rounds):
+        parts = [learned_rows(merged, values[rows[i::8]], labels[rows[i::8]]) for i in range(8)]
+        merged = merge(parts, merged)
+    assert merged.counts["learned"] == count
+    errors = [np.mean(m.predict_many(values[count:]) != labels[count:]) for m in (merged, single)]
+    return errors[0] / errors[1]
+
+
 @pytest.mark.parametrize("rounds", [1, 3])
 @pytest.mark.parametrize(
     "spec", ["logistic", "hinge", "perceptron:averaged=true", "voted-perceptron", "newton"]
 )
 def test_young_linear_models_catch_up_with_one_stream(spec, rounds):
-    values, labels = correlated(26_000)
-    merged = from_spec(spec)
-    single = learned_rows(merged, values[:6000], labels[:6000])
-    for rows in np.split(np.arange(6000), rounds):
-        parts = [learned_rows(merged, values[rows[i::8]], labels[rows[i::8]]) for i in range(8)]
-        merged = merge(parts, merged)
-    errors = [np.mean(m.predict_many(values[6000:]) != labels[6000:]) for m in (merged, single)]
-    assert errors[0] < 1.1 * errors[1]
-    assert merged.counts["learned"] == 6000
+    assert error_over_one_stream(spec, *correlated(26_000), 6000, rounds) < 1.1
+
+
+def cells(count, noise):
+    """Ten classes, each of ten cells of a space."""
+    rng = np.random.default_rng(0)
+    values, centres = rng.normal(size=(count, 5)), rng.normal(size=(100, 5))
+    blurred = values + noise * rng.normal(size=values.shape)
+    return values, ((centres**2).sum(axis=1) - 2 * blurred @ centres.T).argmin(axis=1) % 10
+
+
+@pytest.mark.parametrize("rounds", [1, 4])
+def test_auto_keeps_fine_detail_in_a_merge(rounds):
+    assert error_over_one_stream("auto", *cells(18_000, 0), 8000, rounds) < 1.05
+
+
+@pytest.mark.parametrize("rounds", [1, 8])
+def test_vectors_that_absorbed_many_events_are_not_rehearsed(rounds):
+    values, labels = cells(50_000, 0.2)
+    assert error_over_one_stream("kernel-svm:budget=200", values, labels % 2, 40_000, rounds) < 1.1
 
 
 def test_the_merged_sketch_has_the_moments_of_all_parts_in_common_units():
