@@ -104,8 +104,8 @@ class Clock(State):
 
 
 @compiled
-def _leap(pace: int) -> int:
-    return min(max(_PACES_PER_LEAP * pace, DAY), YEAR)
+def _is_leap(time: int, now: int, pace: int) -> bool:
+    return time > now + DAY and time > now + min(_PACES_PER_LEAP * pace, YEAR)
 
 
 @kernel
@@ -114,12 +114,13 @@ def _stamp(clock: Clock, times: Ints, stamps: Ints, nows: Ints) -> int:
     now, pace, pending, claimed = clock.now, clock.pace, clock.pending, clock.claimed
     tolerance, revised, behind, stale = clock.tolerance, NO_TIME, 0, 0
     for i in range(len(times)):
-        time, is_refuted = times[i], claimed > times[i] + DAY
+        time, is_settled, is_refuted = times[i], False, False
         if pending and now == NO_TIME:
-            is_settled = pending > 1 or not (is_refuted or time > claimed + YEAR)
             is_refuted = pending > 1
-        else:
-            is_settled = pending > 0 and (time <= now + _leap(pace) or pending == MOST_PENDING)
+            is_settled = is_refuted or claimed - DAY <= time <= claimed + YEAR
+        elif pending:
+            is_refuted = claimed > time + DAY
+            is_settled = pending == MOST_PENDING or not _is_leap(time, now, pace)
         if is_settled:
             if is_refuted:
                 clock.refuted += 1 if now == NO_TIME else pending
@@ -130,7 +131,7 @@ def _stamp(clock: Clock, times: Ints, stamps: Ints, nows: Ints) -> int:
             if now == NO_TIME:
                 clock.began = now = claimed
             now, pace, pending = claimed, max(pace, min(claimed - now, YEAR)), 0
-        if time > now + _leap(pace):
+        if _is_leap(time, now, pace):
             claimed = max(claimed, time) if pending else time
             pending += 1
         else:
