@@ -22,9 +22,10 @@ from ..compiled.foreign import (
     start_of,
 )
 from ..limits import MAX_NAME_BYTES, MAX_RECORD_BYTES
-from .keys import field_keys, key_of
+from .keys import key_of
 from .roles import BY_VALUE, DROP, Roles
-from .texts import LONGEST_DECIMAL, Texts, copy_bytes, write_decimal
+from .special_fields import SpecialFields
+from .texts import LONGEST_DECIMAL, copy_bytes, write_decimal
 from .vocabulary import Vocabulary
 from .writer import EventWriter
 
@@ -48,8 +49,7 @@ class DictReader(State):
 
     writer: EventWriter
     numbers: Floats
-    role_keys: Ints
-    roles: Ints
+    special: SpecialFields
     # Key objects that came before, by open addressing over rows of (address, slot).
     seen: IntMatrix
     is_seen: Bytes
@@ -70,13 +70,11 @@ class DictReader(State):
     digits: Bytes = scratch(2 * LONGEST_DECIMAL)
 
     def __init__(self, roles: Roles, slots: int) -> None:
-        by_field = roles.by_field()
         self._kept = [None] * slots
         super().__init__(
             writer=EventWriter(),
             numbers=np.full(slots, np.nan),
-            role_keys=field_keys(Texts.of(by_field)),
-            roles=list(by_field.values()),
+            special=SpecialFields(roles.by_field()),
             seen=np.zeros((4 << slots.bit_length(), 2), np.int64),
             is_seen=np.zeros(slots, np.uint8),
             kept=id(self._kept),
@@ -128,7 +126,7 @@ class DictReader(State):
         if not is_named or len(name) > MAX_NAME_BYTES:
             return False
         field_key = key_of(name, 0, len(name))
-        role = self._role(field_key, BY_VALUE)
+        role = self.special.find(name, field_key, BY_VALUE)[0]
         if self._has_members(value):
             self._enter(0, value, copy_bytes(name, 0, len(name), self.name, 0), field_key, role)
             return self._add_members(vocabulary)
@@ -149,7 +147,7 @@ class DictReader(State):
                 depth -= 1
                 continue
             name, key = self.name[:size], key_of(self.name, 0, size)
-            role = self._role(key, level[_ROLE])
+            role = self.special.find(name, key, level[_ROLE])[0]
             if self._has_members(value):
                 depth += 1
                 if depth == _DEEPEST:
@@ -197,13 +195,6 @@ class DictReader(State):
         if not is_named or type_of(key) != self.str_type or size + len(name) > MAX_NAME_BYTES:
             return 0, MAX_NAME_BYTES + 1
         return int_at(cursor + _VALUE), copy_bytes(name, 0, len(name), self.name, size)
-
-    @compiled
-    def _role(self, field_key: int, inherited: int) -> int:
-        for i in range(len(self.roles)):
-            if self.role_keys[i] == field_key and inherited != DROP:
-                return int(self.roles[i])
-        return inherited
 
     @inlined
     def _add_value(

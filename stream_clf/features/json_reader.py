@@ -17,8 +17,9 @@ from ..limits import (
 )
 from .events import Events
 from .json_text import QUOTE, scan_bare_value, skip_spaces, unescape
-from .keys import field_keys, key_of
+from .keys import key_of
 from .roles import BY_VALUE, DROP, Roles
+from .special_fields import SpecialFields
 from .texts import Texts, copy_bytes
 from .writer import EventWriter
 
@@ -47,8 +48,7 @@ class JsonReader(State):
     """Nested names are joined by dots. In a list, a number or an object is named by position."""
 
     writer: EventWriter
-    special_keys: Ints
-    special_roles: Ints
+    special: SpecialFields
     # The first `capture_count` special fields are no features; their text is handed back.
     capture_count: int
     captured: Bytes
@@ -71,8 +71,7 @@ class JsonReader(State):
         special |= {f: role for f, role in roles.by_field().items() if f not in special}
         super().__init__(
             writer=EventWriter(),
-            special_keys=field_keys(Texts.of(special)),
-            special_roles=np.array(list(special.values()), np.int64),
+            special=SpecialFields(special),
             capture_count=len(self.capture),
         )
 
@@ -145,7 +144,8 @@ class JsonReader(State):
             if size > MAX_NAME_BYTES:
                 return _LONG_NAME
             key = key_of(self.name, 0, size)
-            role, capture = self._role(depth, key)
+            role, place = self.special.find(self.name[:size], key, self.roles[depth])
+            capture = place if place < self.capture_count else -1
             at, byte = skip_spaces(data, at, end)
             if byte == _OPEN_OBJECT or byte == _OPEN_LIST:  # noqa: SIM109
                 depth += 1
@@ -201,15 +201,6 @@ class JsonReader(State):
             return -1, size
         at, byte = skip_spaces(data, at, end)
         return at + 1 if byte == _COLON else -1, size
-
-    @compiled
-    def _role(self, depth: int, key: int) -> tuple[int, int]:
-        """A field's role, and its place among the captured fields or -1."""
-        for i in range(len(self.special_keys)):
-            if self.special_keys[i] == key:
-                role = DROP if self.roles[depth] == DROP else self.special_roles[i]
-                return role, i if i < self.capture_count else -1
-        return self.roles[depth], -1
 
     @compiled
     def _capture(self, capture: int, text: Bytes) -> None:

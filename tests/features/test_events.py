@@ -60,6 +60,13 @@ def test_roles_override_by_field():
     assert model.weights[0] == expected
 
 
+@pytest.mark.parametrize("kind", [dict, collections.UserDict])
+def test_a_role_covers_dotted_names_as_it_does_nested_ones(kind):
+    x = kind({"meta.a": 1, "metal": 2, "at.zip": 7, "at.city.name": "Oslo"})
+    expected = {"metal": 2, "at.zip=7": 1, "at.city.name=Oslo": 1, "at.city.name:oslo": 1}
+    assert features_of(x, drop="meta", categorical="at", text="at.city") == expected
+
+
 @pytest.mark.parametrize("count", [3, 100, 1000])
 def test_repeated_words_count_once_in_any_order(count):
     words = [f"w{i}" for i in range(count)] * 2
