@@ -71,7 +71,7 @@ class JsonReader(State):
         special |= {f: role for f, role in roles.by_field().items() if f not in special}
         super().__init__(
             writer=EventWriter(),
-            special=SpecialFields(special),
+            special=SpecialFields(special, exact=len(self.capture)),
             capture_count=len(self.capture),
         )
 

@@ -17,9 +17,11 @@ class SpecialFields(State):
     sizes: Ints
     roles: Ints
 
-    def __init__(self, roles: Mapping[str, int]) -> None:
+    def __init__(self, roles: Mapping[str, int], exact: int = 0) -> None:
+        """The first `exact` fields do not cover dotted names that begin with theirs."""
         names = Texts.of(roles)
         sizes = np.diff(names.offsets)
+        sizes[:exact] = -1
         super().__init__(keys=field_keys(names), sizes=sizes, roles=list(roles.values()))
 
     @compiled

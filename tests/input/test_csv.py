@@ -184,3 +184,8 @@ def test_agrees_with_the_csv_module(read, blocks_of, block):
     blocks_of(block)
     result = read(text.getvalue())
     assert (result.events, result.rejects) == (events, [])
+
+
+def test_a_minus_may_follow_its_number(tmp_path):
+    path = written(tmp_path / "f.csv", "a;label\n1.234,50-;1\n7-;0\n2,5;1\n")
+    assert read_files(path).events == [{"a": -1234.5}, {"a": -7}, {"a": 2.5}]

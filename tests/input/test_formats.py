@@ -263,3 +263,9 @@ def test_damaged_headers_give_events_or_a_message(tmp_path, read, name):
             refused += 1
             assert name in str(error)
     assert refused > 30
+
+
+def test_a_dotted_name_that_begins_as_the_label_does_is_a_feature(tmp_path):
+    texts = {"f.csv": "label.source,label\n2,1\n", "f.jsonl": '{"label.source":2,"label":1}'}
+    for name, text in texts.items():
+        assert read_files(written(tmp_path / name, text)).rows == [({"label.source": 2}, 1)]

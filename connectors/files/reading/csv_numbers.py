@@ -46,7 +46,7 @@ _CURRENCY = ord("$")
 
 def _pattern(decimal: str, group: str) -> re.Pattern[str]:
     whole = rf"(\d*|[1-9]\d{{0,2}}([{group} ]\d\d\d?)*[{group} ]\d\d\d)"
-    return re.compile(rf"[-+($ ]*(?=[.,]?\d){whole}([{decimal}]\d*)?([eE][+-]?\d+)?[$%) ]*")
+    return re.compile(rf"[-+($ ]*(?=[.,]?\d){whole}([{decimal}]\d*)?([eE][+-]?\d+)?[$%) ]*-?")
 
 
 _WITH_POINT, _WITH_COMMA = _pattern(".", ","), _pattern(",", ".")
@@ -126,6 +126,8 @@ class NumberStyle(State):
         """Return the size of the plain number, or 0 if the cell holds none."""
         at = written = run = groups = 0
         in_fraction = has_digits = is_over = False
+        if cell[size - 1] == _MINUS and 0 <= cell[0] - _ZERO <= 9:  # as accounts write it
+            self.digits[0], written, size = _MINUS, 1, size - 1
         while at < size:
             byte, width = int(np.int64(cell[at])), 1
             if not 0 <= byte - _ZERO <= 9 and byte != _POINT and byte != _COMMA:

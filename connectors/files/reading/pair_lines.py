@@ -15,6 +15,7 @@ from stream_clf.compiled.bytewise import (
 from stream_clf.features.keys import key_of
 from stream_clf.features.numbers import scan_number
 from stream_clf.features.roles import BY_VALUE, DROP
+from stream_clf.features.special_fields import SpecialFields
 from stream_clf.features.writer import EventWriter
 from stream_clf.limits import LONG_NAME, MAX_NAME_BYTES, MAX_RECORD_BYTES, TOO_LONG, TOO_WIDE
 
@@ -37,8 +38,7 @@ class PairLines(State):
     has_namespaces: bool
     reads_words: bool
     """Whether a name without a value is a category, which costs a model less than a number."""
-    special_keys: Ints
-    special_roles: Ints
+    special: SpecialFields
     spans: IntMatrix
     name: Bytes
     seen: Ints
@@ -101,10 +101,7 @@ class PairLines(State):
 
     @compiled
     def _role(self, size: int, inherited: int) -> int:
-        for i in range(len(self.special_keys)):
-            if self.special_keys[i] == key_of(self.name, 0, size):
-                return int(self.special_roles[i])
-        return inherited
+        return self.special.find(self.name[:size], key_of(self.name, 0, size), inherited)[0]
 
     @compiled
     def _split_word(self, prefix: int, size: int) -> tuple[int, Bytes]:

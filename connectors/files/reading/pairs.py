@@ -8,8 +8,8 @@ import numpy as np
 from stream_clf.compiled import Bytes
 from stream_clf.errors import InputError, UsageError
 from stream_clf.features.distinct import distinct
-from stream_clf.features.keys import field_keys
 from stream_clf.features.roles import DROP
+from stream_clf.features.special_fields import SpecialFields
 from stream_clf.features.texts import Texts
 from stream_clf.features.writer import EventWriter
 from stream_clf.limits import MAX_NAME_BYTES, MAX_RECORD_BYTES
@@ -33,8 +33,7 @@ class LibsvmFile(TextFile):
             writer=EventWriter(),
             has_namespaces=self.has_namespaces,
             reads_words=self.has_namespaces and not _counts_words(head),
-            special_keys=field_keys(Texts.of(roles)),
-            special_roles=np.array(list(roles.values()), np.int64),
+            special=SpecialFields(roles),
             name=np.empty(MAX_NAME_BYTES + 32, np.uint8),
         )
         self._has_label_sets = False
