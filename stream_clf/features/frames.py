@@ -45,7 +45,7 @@ def chunks_of(frame: Any, roles: Roles, cells: int = _CELLS_PER_CHUNK) -> Iterat
     if not roles and (numbers := table.numbers()):
         return _of_numbers(*numbers, cells)
     count = len(frame)
-    stream = table.as_stream() if count else None
+    stream = table.as_stream(roles) if count else None
     chunks = None if stream is None else arrow_reader.chunks_in(stream, count, roles, cells)
     return chunks or _of_table(table, roles, cells)
 

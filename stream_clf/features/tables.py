@@ -11,6 +11,7 @@ import numpy as np
 from ..compiled import Bytes, FloatMatrix, kernel
 from ..compiled.bytewise import prefetch
 from ..compiled.foreign import array_at, start_of
+from .roles import DROP, Roles
 
 # Below this, polars takes longer to start writing JSON than Python takes to finish.
 _ROWS_FOR_POLARS = 256
@@ -51,8 +52,8 @@ class Table:
     def first_column(self) -> Any:
         return self.native[self.names()[0]]
 
-    def as_stream(self) -> Any:
-        """Something with `__arrow_c_stream__`, or None."""
+    def as_stream(self, roles: Roles) -> Any:
+        """Something with `__arrow_c_stream__`, which may lack the dropped columns, or None."""
         return self.native
 
     def numeric(self) -> list[bool]:
@@ -129,24 +130,22 @@ class Pandas(Table):
     def first_column(self) -> Any:
         return self.native.iloc[:, 0]
 
-    def as_stream(self) -> Any:
+    def as_stream(self, roles: Roles) -> Any:
         import pyarrow
 
         names, columns = self.names(), {}
+        if len(set(names)) < len(names):
+            return None
         try:
             for block in self._blocks():
                 values = block.values
-                kind = pyarrow.string() if values.dtype == object else None
                 for i, position in enumerate(block.mgr_locs.as_array.tolist()):
-                    column = values[i] if values.ndim == 2 else values
-                    if _is_of_arrow_text(column):
-                        columns[names[position]] = column.__arrow_array__()
-                    else:
-                        columns[names[position]] = pyarrow.array(column, kind, from_pandas=True)
-            whole = len(columns) == len(names)
-            return pyarrow.Table.from_arrays([*columns.values()], [*columns]) if whole else None
+                    if not roles or roles.of(names[position]) != DROP:
+                        column = values[i] if values.ndim == 2 else values
+                        columns[names[position]] = _as_arrow(pyarrow, column)
         except (pyarrow.ArrowException, TypeError, ValueError, OverflowError):
             return None
+        return pyarrow.Table.from_arrays([*columns.values()], [*columns]) if columns else None
 
     def numeric(self) -> list[bool]:
         return [dtype.kind in "biuf" for dtype in self.native.dtypes.to_numpy()]
@@ -290,6 +289,14 @@ def _is_of_numbers(values: Any) -> bool:
 
 def _is_of_arrow_text(values: Any) -> bool:
     return type(values).__name__ == "ArrowStringArray"
+
+
+def _as_arrow(pyarrow: Any, column: Any) -> Any:
+    if _is_of_arrow_text(column):
+        return column.__arrow_array__()
+    if column.dtype == object:
+        return pyarrow.array(column, pyarrow.string(), from_pandas=True)
+    return pyarrow.array(column)
 
 
 def by_rows(matrix: Any) -> FloatMatrix:

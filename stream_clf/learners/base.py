@@ -15,7 +15,7 @@ from ..features import frames
 from ..features.events import NO_EVENTS, Events
 from ..features.gathering import Feed
 from ..features.mappings import events_of
-from .course import MOST_ROWS, Course
+from .course import MOST_CELLS, Course
 from .keeper import Keeper
 from .model import NEEDS_ROOM, Plan, Witness, follow
 from .one_event import AGAIN, OpenDoor
@@ -187,7 +187,7 @@ class Learner(Keeper):
         course = self._courses.get(learns)
         if course is None or course.shape != (events.columns, len(events)):
             course = Course(self._model, events, learns)
-            if len(events) <= MOST_ROWS:
+            if len(events) * (1 if learns else len(self._classes)) <= MOST_CELLS:
                 self._courses[learns] = course
         return course
 

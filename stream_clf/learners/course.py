@@ -7,8 +7,8 @@ from ..features.events import NO_EVENTS, Events
 from ..features.gathering import Feed
 from .model import NEEDS_ROOM, Model, Plan, Witness, follow
 
-MOST_ROWS = 2**16
-"""A course for more is not worth its memory to keep."""
+MOST_CELLS = 2**16
+"""A course with more labels or probabilities is not worth its memory to keep."""
 
 
 class Course:

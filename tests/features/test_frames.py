@@ -5,6 +5,7 @@ import decimal
 import gc
 import random
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -110,6 +111,20 @@ def test_sparse_entries_in_one_column_add_up(size):
     parts = np.ones(len(columns)), columns, np.arange(2001) * 9
     xs = [{c: row.count(c) for c in row} for row in columns.reshape(-1, 9).tolist()]
     assert_learned_as(sparse.csr_array(parts, (2000, 10**9)), xs, size)
+
+
+@pytest.mark.parametrize("convert", [pa.table, pl.DataFrame, pa.Table.to_pandas])
+def test_threads_may_read_one_frame(convert):
+    frame, labels = convert(in_pieces(table_of(CHOICES, 300))), np.arange(300) % 2
+
+    def model_of_it(_):
+        model = LogisticRegression()
+        for _ in range(20):
+            model.learn_many(frame, labels)
+        return saved.dumps(model.snapshot())
+
+    with ThreadPoolExecutor(4) as pool:
+        assert len(set(pool.map(model_of_it, range(8)))) == 1
 
 
 def test_an_endless_text_is_refused_with_its_row():
