@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,10 @@ from ..limits import MAX_CLASSES
 from . import arrow_reader, sparse
 from .events import Events
 from .mappings import events_of, events_of_json
+from .pandas_table import Pandas
 from .roles import BY_VALUE, DROP, Roles
-from .tables import WIDEST_ROW, Table, by_rows, table_of
+from .tables import WIDEST_ROW, Arrow, Polars, Table
+from .transposing import by_rows
 
 # Small enough that a converted chunk is still in the processor's cache when it is learned.
 _CELLS_PER_CHUNK = 2**16
@@ -67,6 +69,20 @@ def row_count(frame: Any) -> int:
     if shape := getattr(frame, "shape", None):
         return int(shape[0])
     return len(frame if isinstance(frame, list | tuple) else _table(frame).native)
+
+
+def table_of(frame: Any) -> Table | None:
+    adapter = _adapter_for(type(frame))  # type: ignore[arg-type]
+    return adapter(frame) if adapter else None
+
+
+@functools.lru_cache(maxsize=64)
+def _adapter_for(cls: type) -> Callable[[Any], Table] | None:
+    for name, adapter in (("pandas", Pandas), ("polars", Polars), ("pyarrow", Arrow)):
+        library = sys.modules.get(name)
+        if library and any(issubclass(cls, getattr(library, kind)) for kind in adapter.kinds):
+            return functools.partial(adapter, library)
+    return None
 
 
 def _is_sparse(frame: Any) -> bool:

@@ -1,24 +1,19 @@
-"""The few operations needed of pandas, polars and Arrow tables, each done the fastest way."""
+"""The few operations needed of a table, each done the fastest way for polars and for Arrow."""
 
-import functools
 import io
-import sys
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
-from ..compiled import Bytes, FloatMatrix, kernel
-from ..compiled.bytewise import prefetch
-from ..compiled.foreign import array_at, start_of
-from .roles import DROP, Roles
+from ..compiled import Bytes, FloatMatrix
+from .roles import Roles
+from .transposing import by_rows
 
 # Below this, polars takes longer to start writing JSON than Python takes to finish.
 _ROWS_FOR_POLARS = 256
-_CELLS_FOR_TILES = 2**14
-_ROWS_PER_TILE = 32
 # Up to here, a library's own conversion to a matrix takes less time than opening an Arrow stream.
-_FEW_ROWS = 256
+FEW_ROWS = 256
 
 WIDEST_ROW = 160
 """A wider row is quicker to read as a batch than as a dict."""
@@ -88,93 +83,6 @@ class Table:
         return np.frombuffer(lines.getbuffer(), np.uint8)
 
 
-class Pandas(Table):
-    kinds = ("DataFrame",)
-
-    _last_named: ClassVar[tuple[Any, Names]] = None, ()
-
-    def names(self) -> Names:
-        columns, (last, names) = self.native.columns, Pandas._last_named
-        if not columns.is_(last):
-            Pandas._last_named = _, names = columns, tuple(map(str, columns.tolist()))
-        return names
-
-    def _blocks(self) -> Sequence[Any]:
-        # Public ways to the columns or their types take longer than learning a small batch.
-        return getattr(getattr(self.native, "_mgr", None), "blocks", ())
-
-    def numbers(self) -> tuple[Names, Any] | None:
-        blocks = self._blocks()
-        if not blocks or not all(_is_of_numbers(block.values) for block in blocks):
-            return None
-        if len(blocks) == 1:
-            return self.names(), self.native.to_numpy()
-        return (
-            (self.names(), self.native.to_numpy(float)) if len(self.native) <= _FEW_ROWS else None
-        )
-
-    def _first_row(self) -> Sequence[Any]:
-        row: list[Any] = [None] * len(self.names())
-        for block in self._blocks():
-            values = block.values
-            if _is_of_numbers(values):
-                cells = values[:, 0].tolist()
-            elif _is_of_arrow_text(values):
-                cells = values.__arrow_array__().to_pylist()
-            else:
-                return super()._first_row()
-            for position, cell in zip(block.mgr_locs.as_array.tolist(), cells, strict=True):
-                row[position] = cell
-        return row if self._blocks() else super()._first_row()
-
-    def first_column(self) -> Any:
-        return self.native.iloc[:, 0]
-
-    def as_stream(self, roles: Roles) -> Any:
-        import pyarrow
-
-        names, columns = self.names(), {}
-        if len(set(names)) < len(names):
-            return None
-        try:
-            for block in self._blocks():
-                values = block.values
-                for i, position in enumerate(block.mgr_locs.as_array.tolist()):
-                    if not roles or roles.of(names[position]) != DROP:
-                        column = values[i] if values.ndim == 2 else values
-                        columns[names[position]] = _as_arrow(pyarrow, column)
-        except (pyarrow.ArrowException, TypeError, ValueError, OverflowError):
-            return None
-        return pyarrow.Table.from_arrays([*columns.values()], [*columns]) if columns else None
-
-    def numeric(self) -> list[bool]:
-        return [dtype.kind in "biuf" for dtype in self.native.dtypes.to_numpy()]
-
-    def columns(self, positions: list[int]) -> Any:
-        return self.native.take(positions, axis=1)
-
-    def matrix(self, part: Any) -> FloatMatrix:
-        return by_rows(part.to_numpy(np.float64, na_value=np.nan))
-
-    def rows(self, part: Any) -> Iterable[Sequence[Any]]:
-        return list(part.to_numpy(object).tolist())
-
-    def as_polars(self, part: Any) -> Any:
-        if any(
-            getattr(dtype, "storage", None) != "pyarrow" or dtype.kind not in "OU"
-            for dtype in part.dtypes
-        ):
-            return None
-        return _from_arrow(sys.modules["pyarrow"].Table.from_pandas(part, preserve_index=False))
-
-    def series(self, values: Any) -> Any:
-        return self.library.Series(values, index=self.native.index)
-
-    def frame(self, names: Sequence[Hashable], matrix: FloatMatrix) -> Any:
-        columns = self.library.Index(list(names), tupleize_cols=False)
-        return self.library.DataFrame(matrix, self.native.index, columns, copy=False)
-
-
 class Polars(Table):
     kinds = ("DataFrame",)
 
@@ -183,7 +91,7 @@ class Polars(Table):
 
     def numbers(self) -> tuple[Names, Any] | None:
         frame = self.native
-        if len(frame) > _FEW_ROWS or set(map(type, frame.dtypes)) != {self.library.Float64}:
+        if len(frame) > FEW_ROWS or set(map(type, frame.dtypes)) != {self.library.Float64}:
             return None
         return tuple(frame.columns), frame.to_numpy(order="c")
 
@@ -232,7 +140,7 @@ class Arrow(Table):
 
     def numbers(self) -> tuple[Names, Any] | None:
         table, (_, names, all_doubles) = self.native, self._described()
-        if not all_doubles or not 0 < len(table) <= _FEW_ROWS:
+        if not all_doubles or not 0 < len(table) <= FEW_ROWS:
             return None
         batches = table.to_batches() if hasattr(table, "to_batches") else [table]
         return (names, batches[0].to_tensor(True).to_numpy()) if len(batches) == 1 else None
@@ -260,7 +168,7 @@ class Arrow(Table):
         return list(zip(*columns, strict=True)) if columns else [()] * len(part)
 
     def as_polars(self, part: Any) -> Any:
-        return _from_arrow(part)
+        return polars_from_arrow(part)
 
     def series(self, values: Any) -> Any:
         return self.library.chunked_array([self.library.array(_listed(values))])
@@ -269,62 +177,7 @@ class Arrow(Table):
         return self.library.table(dict(zip(map(str, names), matrix.T, strict=True)))
 
 
-def table_of(frame: Any) -> Table | None:
-    adapter = _adapter_for(type(frame))  # type: ignore[arg-type]
-    return adapter(frame) if adapter else None
-
-
-@functools.lru_cache(maxsize=64)
-def _adapter_for(cls: type) -> Callable[[Any], Table] | None:
-    for name, adapter in (("pandas", Pandas), ("polars", Polars), ("pyarrow", Arrow)):
-        library = sys.modules.get(name)
-        if library and any(issubclass(cls, getattr(library, kind)) for kind in adapter.kinds):
-            return functools.partial(adapter, library)
-    return None
-
-
-def _is_of_numbers(values: Any) -> bool:
-    return type(values) is np.ndarray and values.dtype.kind in "biuf"
-
-
-def _is_of_arrow_text(values: Any) -> bool:
-    return type(values).__name__ == "ArrowStringArray"
-
-
-def _as_arrow(pyarrow: Any, column: Any) -> Any:
-    if _is_of_arrow_text(column):
-        return column.__arrow_array__()
-    if column.dtype == object:
-        return pyarrow.array(column, pyarrow.string(), from_pandas=True)
-    return pyarrow.array(column)
-
-
-def by_rows(matrix: Any) -> FloatMatrix:
-    """Any matrix as floats in C order."""
-    if matrix.size < _CELLS_FOR_TILES or matrix.flags.c_contiguous:
-        return np.ascontiguousarray(matrix, np.float64)
-    if matrix.dtype != np.float64 or matrix.strides[0] != matrix.itemsize:
-        matrix = matrix.astype(np.float64, order="K")
-        if matrix.flags.c_contiguous:
-            return np.asarray(matrix)
-    rows = np.empty(matrix.shape)
-    _transpose(start_of(matrix), matrix.strides[1], rows)
-    return rows
-
-
-@kernel
-def _transpose(start: int, stride: int, rows: FloatMatrix) -> None:
-    # NumPy goes a whole row at a time, and so fetches each cache line eight times.
-    for first in range(0, len(rows), _ROWS_PER_TILE):
-        for place in range(rows.shape[1]):
-            column = array_at(start + place * stride, len(rows), np.float64(0))
-            for row in range(first, first + _ROWS_PER_TILE, 8):
-                prefetch(column, row + _ROWS_PER_TILE)
-            for row in range(first, min(first + _ROWS_PER_TILE, len(rows))):
-                rows[row, place] = column[row]
-
-
-def _from_arrow(table: Any) -> Any:
+def polars_from_arrow(table: Any) -> Any:
     import polars
 
     return _if_plain(polars.DataFrame(table))
