@@ -1,6 +1,7 @@
 """Takes single mappings to a model at the least cost: one call reads, computes and answers."""
 
 import math
+import threading
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
@@ -37,6 +38,7 @@ AGAIN = object()
 """A door's answer when Python has to help first."""
 
 _WRITTEN = object()  # stands for an event that the JSON reader has put into the writer
+_has_opened = threading.Event()
 _FEW_CLASSES = 5
 _CLASS, _PROBABILITIES, _LEARN = range(3)
 _UNUSUAL, _OVERFLOWED, _CRAMPED, _BEYOND_HELP = range(4)
@@ -213,6 +215,8 @@ class OpenDoor(Door):
             Plan(**shared, predicted=[0], probabilities=probabilities),
             Plan(**shared, rows=[0], labels=passage.labels, weights=passage.weights, due=[0]),
         )
+        if not _has_opened.is_set():
+            _compile_together(model, plans[0], passage)
         passage.predict, passage.learn = (follow.bind_for_kernels(model, p) for p in plans)
         vars(passage)["kept_alive"] = model, plans, objects
         self._point_at_writer()
@@ -259,6 +263,15 @@ class OpenDoor(Door):
             if problem > 0:
                 raise refusal(problem)
             self._grow()
+
+
+def _compile_together(model: Model, plan: Plan, passage: _Passage) -> None:
+    """On a first run, that spares waiting for one kernel after the other."""
+    beside = threading.Thread(target=follow.bind, args=(model, plan), daemon=True)
+    beside.start()
+    _answer.as_builtin(passage, _CLASS)
+    beside.join()
+    _has_opened.set()
 
 
 class _JsonWay:
