@@ -53,6 +53,11 @@ class Cluster:
     def __exit__(self, *_: object) -> None:
         self._resources.close()
 
+    @property
+    def is_starting(self) -> bool:
+        """Whether the workers are on this machine, and have not been waited for yet."""
+        return self._local is not None and self.client is None
+
     def for_workers(self, path: Path) -> Path:
         """Only a local cluster's workers share our working folder."""
         return path if self._local else path.absolute()
@@ -114,7 +119,7 @@ class Cluster:
         return len(self.slots())
 
     def size(self) -> str:
-        count = len(set(self.slots()))
+        count = self._workers or len(set(self.slots()))
         return f"{count:,} worker{'s' * (count != 1)}"
 
     def slots(self) -> list[str]:
@@ -142,7 +147,7 @@ class Cluster:
 
     def start(self, worker: str, function: Callable[..., Any], *arguments: Any) -> Task:
         """Start one task. `answer` reads its future's result."""
-        return self._submit(worker, call, function, packed(arguments, None), packed((), None), None)
+        return self._submit(worker, call, packed(arguments, None), packed([function], None), None)
 
     def stranded(self, tasks: Iterable[Task]) -> list[Task]:
         """Those that must be started again.
@@ -167,11 +172,13 @@ class Cluster:
         A task's number keeps it on one worker from call to call. `on_idle` is called now and
         then, and may raise to give up.
         """
+        self.connect()
         folder = self._local.parcels if self._local else None
-        shared, parcels = packed(common, folder), {n: packed(tasks[n], folder) for n in tasks}
+        shared = packed([function, *common], folder)
+        parcels = {number: packed(own, folder) for number, own in tasks.items()}
         with worded_failures():
             for _ in range(MOST_TRIES):
-                running = self._submit_all(function, parcels, shared, folder)
+                running = self._submit_all(parcels, shared, folder)
                 if (results := self._wait(running, on_idle)) is not None:
                     break
             else:
@@ -181,18 +188,14 @@ class Cluster:
         return results
 
     def _submit_all(
-        self,
-        function: Callable[..., Any],
-        parcels: Mapping[int, Parcel],
-        shared: Any,
-        folder: Path | None,
+        self, parcels: Mapping[int, Parcel], shared: Any, folder: Path | None
     ) -> dict[int, Task]:
         slots = self.slots()
         if isinstance(shared, bytes):
             # Sent once, and as a task: what is scattered would be lost with its worker.
             shared = self.client.submit(bytes, shared, pure=False)
         return {
-            number: self._submit(slots[number % len(slots)], call, function, own, shared, folder)
+            number: self._submit(slots[number % len(slots)], call, own, shared, folder)
             for number, own in parcels.items()
         }
 

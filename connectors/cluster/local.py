@@ -5,6 +5,7 @@ its Ctrl-C, and change its logging and settings.
 """
 
 import contextlib
+import gc
 import json
 import multiprocessing.forkserver
 import os
@@ -86,6 +87,10 @@ def _start_method() -> str:
 
 def _started(workers: int, folder: str) -> Any:
     method = {"distributed.worker.multiprocessing-method": _start_method()}
+
+    # The scheduler would import it if it could, to shuffle data frames, and that is slow.
+    sys.modules["pandas"] = None  # type: ignore[assignment]
+    gc.set_threshold(100_000)
 
     import dask
     import distributed

@@ -6,7 +6,6 @@ the scheduler.
 
 import os
 import pickle
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -38,10 +37,14 @@ def unpacked(parcel: Parcel) -> Any:
         return pickle.load(file)
 
 
-def call(function: Callable[..., Any], own: Parcel, common: Parcel, folder: Path | None) -> Parcel:
-    """Runs on a worker. `answer` reads what it gives."""
+def call(own: Parcel, common: Parcel, folder: Path | None) -> Parcel:
+    """Runs on a worker. `answer` reads what it gives.
+
+    The function comes first in `common`, since the scheduler would import one that it could see.
+    """
     try:
-        return packed(function(*unpacked(own), *unpacked(common)), folder)
+        function, *arguments = unpacked(common)
+        return packed(function(*unpacked(own), *arguments), folder)
     except StreamClfError as error:
         # Were it raised, Dask would log the task's arguments, and they may hold passwords.
         return packed(error, None)

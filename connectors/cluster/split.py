@@ -8,7 +8,7 @@ import dataclasses
 import itertools
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +32,7 @@ from .in_place import taken_on
 from .share import (
     Job,
     Share,
+    Turn,
     end_job,
     engine_of,
     merge_group,
@@ -44,6 +45,8 @@ from .spool import Spool
 # Models change most while they are young, so rounds start short. The last size repeats.
 ROUNDS = (2**12, 2**15, 2**18, 2**21)
 MERGED_AT_ONCE = 8
+# A first round of this many is played here, while local workers start.
+_EVENTS_WHILE_STARTING = 2**14
 _CURE = "leave out --workers and --scheduler, or sweep several models without --shares"
 
 
@@ -83,7 +86,8 @@ class Split:
         self._spool = Spool(Path(folder) / "shares.spool", state.get("spool"))
         resources.callback(self._spool.close)
         self._schedule = Schedule(options.checkpoint_every)
-        cluster.connect()
+        if not cluster.is_starting:
+            cluster.connect()
         resources.callback(cluster.tell_workers, end_job, self._job.name)
 
     def _new_job(self, paths: list[str], shares: int, earlier_sizes: Tree) -> Job:
@@ -135,13 +139,8 @@ class Split:
         heed_stop()
         count = self._options.merge_every or ROUNDS[min(self._round, len(ROUNDS) - 1)]
         tasks = {i: (i, share) for i, share in enumerate(self._shares) if not share.is_done}
-        job, base = self._job, frozen(self._models)
-        if not self._is_warm and len(tasks) > 1:
-            # A short turn that is thrown away, so that only one worker compiles.
-            first = min(tasks)
-            self._cluster.map(take_turn, {first: tasks[first]}, (job, base, 256), heed_stop)
-        self._is_warm = True
-        turns = self._cluster.map(take_turn, tasks, (job, base, count), heed_stop)
+        base = frozen(self._models)
+        turns = self._turns(tasks, base, count, heed_stop)
         parts = [turn.models for turn in turns.values()]
         if not self._round and any(_has_label_lists(part, self._models) for part in parts):
             # All shares must score alike, also one that has met no label yet.
@@ -159,6 +158,19 @@ class Split:
                 "give several files or a plain one",
                 idle,
             )
+
+    def _turns(
+        self, tasks: Mapping[int, Any], base: bytes, count: int, on_idle: Callable[[], None]
+    ) -> dict[int, Turn]:
+        """One process takes the first turns, so that only one compiles."""
+        job, is_first, self._is_warm = self._job, not self._is_warm, True
+        if is_first and self._cluster.is_starting and count * len(tasks) <= _EVENTS_WHILE_STARTING:
+            end_job(job.name)  # so that no reader stays open here
+            return {index: take_turn(*own, job, base, count) for index, own in tasks.items()}
+        if is_first and len(tasks) > 1:
+            first = min(tasks)  # A short turn that is thrown away.
+            self._cluster.map(take_turn, {first: tasks[first]}, (job, base, 256), on_idle)
+        return self._cluster.map(take_turn, tasks, (job, base, count), on_idle)
 
     def _merge(self, parts: list[bytes], base: bytes) -> None:
         """Many parts are merged as a tree, whose lower levels run on the workers."""
