@@ -9,8 +9,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ..compiled import FloatCube, FloatMatrix, Floats, array, compiled, scratch
-from ..compiled.lanes import WIDTH, padded
+from ..compiled import FloatCube, FloatMatrix, Floats, Ints, array, compiled, scratch
+from ..compiled.lanes import WIDTH, lanes, padded
 from ..features.example import COORDINATES
 from ..features.featurizer import Featurizer
 from . import parameters
@@ -27,6 +27,7 @@ _LEAST_DEBT = 0.02
 # Each class's filter takes the others' weights as known, which would make it sure too soon.
 _CURVATURE_AMONG_MANY = 0.5
 _VALUES_THAT_FIX_A_SCALE = 256
+_AT_ONCE = 8
 
 
 class NewtonRule(CappedRule):
@@ -44,6 +45,11 @@ class NewtonRule(CappedRule):
     classes: int
     weights: FloatMatrix = array(CLASSES, READ)
     covariances: FloatCube = array(CLASSES, READ, READ)
+    # A covariance still lacks each waiting direction's outer product, times its factor. Adding
+    # several at once takes a fraction of the time.
+    waiting: Ints = array(CLASSES)
+    directions: FloatCube = array(CLASSES, _AT_ONCE, READ)
+    factors: FloatMatrix = array(CLASSES, _AT_ONCE)
     # The gradient that an unlikely class has been spared since its last step.
     debts: Floats = array(CLASSES)
     # The scaler's map that the weights are for.
@@ -52,12 +58,13 @@ class NewtonRule(CappedRule):
 
     sketch: Sketch
     sum: RowSum
+    products: RowSum
     values: Floats = scratch(READ)
     direction: Floats = scratch(READ)
     parts: Floats = scratch(COORDINATES)
 
     def __init__(self, max_width: int, sketch: Sketch) -> None:
-        super().__init__(max_width=max_width, sum=RowSum(), sketch=sketch)
+        super().__init__(max_width=max_width, sum=RowSum(), products=RowSum(), sketch=sketch)
         self.resize(READ, self.room())
 
     @compiled
@@ -102,21 +109,38 @@ class NewtonRule(CappedRule):
         """Narrow a covariance. Return how far along `direction` the weights are to move."""
         width, direction, covariance = padded(self.size), self.direction, self.covariances[k]
         self.sum.write_to(direction, covariance, width)
+        for i in range(self.waiting[k]):
+            earlier = self.directions[k, i]
+            add(direction, self.factors[k, i] * dot(earlier, self.values, width), earlier, width)
         variance = movers * dot(direction, self.values, width)
         if not 0 < variance < math.inf:
             # Rounding has left the covariance indefinite, so it starts again.
             for i in range(self.size):
                 for j in range(self.size):
                     covariance[i, j] = self._prior(i) if i == j else 0.0
+            self.waiting[k] = 0
             return 0.0
         rise, miss = _implicit_step(margin, weight * variance)
         # Rounding would leave a covariance that shrank by more than this indefinite.
         gain = min(weight * variance * miss * (1 - miss), _MOST_GAIN)
         gain *= _CURVATURE_AMONG_MANY if self.classes > 2 else 1.0
-        factor = -movers * gain / (1 + gain) / variance
-        for i in range(self.size):
-            add(covariance[i], factor * direction[i], direction, width)
+        newest = self.waiting[k]
+        self.factors[k, newest] = -movers * gain / (1 + gain) / variance
+        for start in range(0, width, WIDTH):
+            self.directions[k, newest][lanes(start)] = direction[lanes(start)]
+        self.waiting[k] += 1
+        if self.waiting[k] == _AT_ONCE:
+            self._settle(k)
         return float(rise / variance)
+
+    @compiled
+    def _settle(self, k: int) -> None:
+        covariance, directions = self.covariances[k], self.directions[k]
+        self.products.choose(self.factors[k], 0, self.waiting[k])
+        self.waiting[k] = 0
+        for top in range(0, self.size, WIDTH):
+            for start in range(0, self.size, WIDTH):
+                self.products.add_tile(covariance, top, start, directions, directions)
 
     @compiled
     def _prior(self, place: int) -> float:
@@ -132,6 +156,7 @@ class NewtonRule(CappedRule):
         if size == self.size and classes == self.classes:
             return
         if self.classes == 2 and classes > 2:
+            self._settle(0)
             for i in range(self.size):
                 for j in range(self.size):
                     self.covariances[1, i, j] = self.covariances[0, i, j]
@@ -152,7 +177,12 @@ class NewtonRule(CappedRule):
     def _follow_scaler(self, features: Featurizer) -> bool:
         """Keep the same function of the raw values. Return whether any weight changed for it."""
         scaler, changed = features.scaler, False
-        for c in range(self.size - 1):
+        # Only the event's own features can have changed.
+        is_sparse = features.example.size < self.size - 1
+        for i in range(features.example.size if is_sparse else self.size - 1):
+            c = features.projection.coordinates[features.example.slots[i]] if is_sparse else i
+            if not 0 <= c < self.size - 1:
+                continue
             if self.starts_afresh(features, c):
                 self._doubt(c + 1)
             row = features.projection.rows[c]
@@ -174,21 +204,23 @@ class NewtonRule(CappedRule):
             for i in range(self.size):
                 self.covariances[k, place, i] = self.covariances[k, i, place] = 0.0
             self.covariances[k, place, place] = self.prior_variance
+            for i in range(_AT_ONCE):
+                self.directions[k, i, place] = 0.0
 
     @compiled
     def _rescale(self, place: int, factor: float, shift: float) -> None:
         """Rewrite all for values at one place of which the old are `factor * new + shift`."""
         for k in range(self.classes):
-            self.weights[k, 0] += shift * self.weights[k, place]
-            self.weights[k, place] *= factor
+            _rewrite(self.weights[k], place, factor, shift)
         for k in range(self._matrices()):
             covariance = self.covariances[k]
             for i in range(self.size):
                 covariance[0, i] += shift * covariance[place, i]
                 covariance[place, i] *= factor
             for i in range(self.size):
-                covariance[i, 0] += shift * covariance[i, place]
-                covariance[i, place] *= factor
+                _rewrite(covariance[i], place, factor, shift)
+            for i in range(self.waiting[k]):
+                _rewrite(self.directions[k, i], place, factor, shift)
 
     @compiled
     def explain(self, features: Featurizer, verdict: Verdict, mix: Floats, shares: Floats) -> None:
@@ -213,6 +245,9 @@ class NewtonRule(CappedRule):
 
     def convert(self, conversion: Conversion) -> None:
         self.sketch.convert(conversion)
+        factors = self.factors * (np.arange(_AT_ONCE) < self.waiting[:, None])
+        self.covariances += self.directions.swapaxes(1, 2) @ (factors[..., None] * self.directions)
+        self.waiting[:] = self.directions[:] = 0
         if self.classes == 2:
             self.covariances[1] = self.covariances[0]
         read = self.room() - self.spare
@@ -259,6 +294,12 @@ def _positive(matrix: FloatMatrix) -> Any:
     """The nearest matrix with no negative eigenvalue."""
     values, vectors = np.linalg.eigh(matrix)
     return vectors * np.maximum(values, 0) @ vectors.T
+
+
+@compiled
+def _rewrite(row: Floats, place: int, factor: float, shift: float) -> None:
+    row[0] += shift * row[place]
+    row[place] *= factor
 
 
 @compiled

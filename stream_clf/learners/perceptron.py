@@ -41,12 +41,18 @@ class PerceptronRule(LinearRule):
     @compiled
     def score(self, example: Example, verdict: Verdict) -> None:
         """Put the last weights' scores in `latest`, and those that count in `verdict`."""
-        self.latest.classes = verdict.classes
+        self.score_latest(example, verdict.classes)
         for k in range(verdict.classes):
-            score = self.latest.scores[k] = example.dot(self.weights[k]) + self.intercepts[k]
+            score = self.latest.scores[k]
             if self.averaged:
                 score -= self.lag_scale * (example.dot(self.lag[k]) + self.intercept_lag[k])
             verdict.scores[k] = score
+
+    @compiled
+    def score_latest(self, example: Example, classes: int) -> None:
+        self.latest.classes = classes
+        for k in range(classes):
+            self.latest.scores[k] = example.dot(self.weights[k]) + self.intercepts[k]
 
     @compiled
     def predict(self, features: Featurizer, verdict: Verdict) -> None:

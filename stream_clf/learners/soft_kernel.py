@@ -10,7 +10,8 @@ from ..features.featurizer import Featurizer
 from .matrices import dot, scale
 from .pooling import pool, refine, relearn
 from .rule import CLASSES, Merging, Verdict
-from .support import VECTORS, SupportRule
+from .sparse_support import SparseSupportRule
+from .support import VECTORS
 from .thinning import Thinning
 from .vectors import combine
 
@@ -26,7 +27,7 @@ _SHARE_THAT_TELLS, _LEAST_PACE = 0.2, 0.1
 _REVIEW_PACES = np.array([0.8, 0.4, 0.1])
 
 
-class SoftKernelRule(SupportRule):
+class SoftKernelRule(SparseSupportRule):
     """Large steps learn fast but jitter, so it also scores by its coefficients' moving average."""
 
     thinning: Thinning
@@ -100,12 +101,14 @@ class SoftKernelRule(SupportRule):
 
     @compiled
     def after_taking_out(self, vector: int, classes: int) -> None:
+        self.note_change(vector, 0.0)
         for k in range(classes):
             row = self.recent[k]
             row[vector], row[self.size] = row[self.size], row[vector]
 
     @compiled
     def after_absorbing(self, vector: int, classes: int, kept: float, share: float) -> None:
+        self.note_change(vector, 1.0)
         for k in range(classes):
             row = self.recent[k]
             row[vector], row[self.size] = kept * row[vector] + share * row[self.size], 0.0

@@ -49,6 +49,10 @@ class SparseSupportRule(SupportRule):
         super().__init__(budget, present=Present(), **values)
 
     @compiled
+    def add_up(self, query: Floats, width: int) -> None:
+        self.find_distances(query, width)
+
+    @compiled
     def find_present(self, query: Floats, width: int) -> float:
         """Return the query's squared length."""
         rows, factors, count, square = self.present.rows, self.present.factors, 0, 0.0
@@ -128,12 +132,17 @@ class SparseSupportRule(SupportRule):
 
     @compiled
     def after_taking_out(self, vector: int, classes: int) -> None:
-        self.squares[vector], self.waiting_pulls[vector] = _UNKNOWN, 0.0
+        self.note_change(vector, 0.0)
 
     @compiled
     def after_absorbing(self, vector: int, classes: int, kept: float, share: float) -> None:
         if self.merges:
-            self.squares[vector] = _UNKNOWN
+            self.note_change(vector, 1.0)
+
+    @compiled
+    def note_change(self, vector: int, pull_kept: float) -> None:
+        self.squares[vector] = _UNKNOWN
+        self.waiting_pulls[vector] *= pull_kept
 
     def convert(self, conversion: Conversion) -> None:
         super().convert(conversion)

@@ -1,11 +1,13 @@
 """Freund and Schapire's voted perceptron (1999), with a bounded number of voters."""
 
-from typing import Any, Self
+from typing import Annotated, Any, Self, TypeAlias
 
 import numpy as np
 
-from ..compiled import FloatCube, FloatMatrix, Floats, array, compiled
-from ..features.example import SLOTS
+from ..compiled import FloatCube, FloatMatrix, Floats, array, compiled, scratch
+from ..compiled.lanes import WIDTH, Lanes, lanes, maximum, multiply_add, padded, spread, where
+from ..compiled.state import ArrayKind
+from ..features.example import SLOTS, Example
 from ..features.featurizer import Featurizer
 from . import parameters
 from .linear import LinearLearner, LinearRule, convert_weights
@@ -14,6 +16,10 @@ from .rule import CLASSES, Conversion, Merging, Rule, Verdict
 from .sketch import Sketch
 
 VOTERS = "voters"
+
+_Flags: TypeAlias = Annotated[Any, ArrayKind("uint8", 2)]
+
+_EAGER_LESSONS, _FEW_CLASSES, _LATER_PERIOD = 2048, 8, 5
 
 
 class VotingRule(LinearRule):
@@ -25,17 +31,24 @@ class VotingRule(LinearRule):
     """
 
     forgetting: float
+    most: int
     perceptron: PerceptronRule
     ballot: Verdict
     retired: int
+    lessons: int
     votes: Floats = array(VOTERS)
-    weights: FloatCube = array(VOTERS, CLASSES, SLOTS)
-    intercepts: FloatMatrix = array(VOTERS, CLASSES)
+    # Voters come last, so that eight vote at once and a feature's weights lie together.
+    weights: FloatCube = array(SLOTS, CLASSES, VOTERS)
+    intercepts: FloatMatrix = array(CLASSES, VOTERS)
+    # Elsewhere all voters' weights are 0.
+    moved: _Flags = array(CLASSES, SLOTS)
+    scores: FloatMatrix = scratch(CLASSES, WIDTH)
+    choices: Floats = scratch(WIDTH)
 
     def __init__(self, voters: int, fit_intercept: bool, sketch: Sketch) -> None:
-        super().__init__(perceptron=PerceptronRule(sketch), ballot=Verdict())
+        super().__init__(most=voters, perceptron=PerceptronRule(sketch), ballot=Verdict())
         self.perceptron.averaged, self.perceptron.fit_intercept = True, fit_intercept
-        self.resize(VOTERS, voters)
+        self.resize(VOTERS, padded(voters))
 
     @compiled
     def predict(self, features: Featurizer, verdict: Verdict) -> None:
@@ -46,13 +59,33 @@ class VotingRule(LinearRule):
         for k in range(verdict.classes):
             verdict.scores[k] = 0.0
         verdict.scores[ballot.best()] = self.perceptron.averaged_weight
-        for voter in range(self.retired):
-            for k in range(verdict.classes):
-                ballot.scores[k] = example.dot(self.weights[voter, k]) + self.intercepts[voter, k]
-            verdict.scores[ballot.best()] += self.votes[voter]
+        for first in range(0, self.retired, WIDTH):
+            self.choices[lanes(0)] = self._choices(example, verdict.classes, lanes(first))
+            for lane in range(min(WIDTH, self.retired - first)):
+                verdict.scores[int(self.choices[lane])] += self.votes[first + lane]
         for k in range(verdict.classes):
             verdict.scores[k] /= total
         self.perceptron.calibration.apply(verdict)
+
+    @compiled
+    def _choices(self, example: Example, classes: int, voters: Lanes) -> Lanes:
+        """The class that each of eight voters votes for."""
+        scores, slots, values, every = self.scores, example.slots, example.values, lanes(0)
+        for k in range(classes):
+            scores[k][every] = self.intercepts[k][voters]
+        for i in range(0, example.size, 4):
+            a, b = self.weights[slots[i]], self.weights[slots[i + 1]]
+            c, d = self.weights[slots[i + 2]], self.weights[slots[i + 3]]
+            xa, xb, xc, xd = values[i], values[i + 1], values[i + 2], values[i + 3]
+            for k in range(classes):
+                part = multiply_add(b[k][voters], xb, a[k][voters] * xa)
+                part = multiply_add(d[k][voters], xd, multiply_add(c[k][voters], xc, part))
+                scores[k][every] += part
+        top, choices = scores[0][every], spread(0.0)
+        for k in range(1, classes):
+            choices = where(scores[k][every] > top, float(k), choices)
+            top = maximum(scores[k][every], top)
+        return choices
 
     @compiled
     def _total_votes(self) -> float:
@@ -63,46 +96,61 @@ class VotingRule(LinearRule):
 
     @compiled
     def update(self, features: Featurizer, verdict: Verdict, label: int, weight: float) -> None:
-        perceptron, most = self.perceptron, len(self.votes)
+        perceptron, example = self.perceptron, features.example
         perceptron.sketch.note(features, verdict.classes, label, weight)
-        perceptron.calibration.update(verdict, label, weight)
-        if perceptron.is_mistaken(label) and perceptron.averaged_weight and most > 1:
-            has_its_share = perceptron.averaged_weight * most >= self._total_votes()
-            if self.retired + 1 < most or has_its_share:
+        if self.needs_verdict:
+            perceptron.calibration.update(verdict, label, weight)
+        else:
+            perceptron.score_latest(example, verdict.classes)
+        if perceptron.is_mistaken(label):
+            has_its_share = perceptron.averaged_weight * self.most >= self._total_votes()
+            is_due = self.retired + 1 < self.most or has_its_share
+            if is_due and perceptron.averaged_weight and self.most > 1:
                 self.retire()
+            rival = perceptron.latest.best_but(label)
+            for slot in example.slots[: example.size]:
+                self.moved[label, slot] = self.moved[rival, slot] = 1
         perceptron.forgetting = self.forgetting
-        perceptron.step(features.example, label, weight)
+        perceptron.step(example, label, weight)
         for voter in range(self.retired if self.forgetting else 0):
             self.votes[voter] *= 1 - self.forgetting
+        # Only the calibration needs the vote, which for many classes costs far more than a step.
+        self.lessons += 1
+        is_cheap = self.lessons < _EAGER_LESSONS or verdict.classes <= _FEW_CLASSES
+        self.needs_verdict = is_cheap or self.lessons % _LATER_PERIOD == 0
 
     @compiled
     def retire(self) -> None:
-        perceptron, voter = self.perceptron, self.retired
-        for k in range(len(perceptron.intercepts)):
+        perceptron, votes, newest = self.perceptron, self.votes, self.retired
+        votes[newest], perceptron.averaged_weight = perceptron.averaged_weight, 0.0
+        first, share = newest, 0.0
+        if newest + 1 == self.most:
+            first = self._weakest_neighbours()
+            joined = votes[first] + votes[first + 1]
+            share = votes[first + 1] / joined if joined else 1.0
+            _join(votes, first, newest, 0.0)
+            votes[first] = joined
+        else:
+            self.retired += 1
+        for k in range(len(self.intercepts)):
             lag = perceptron.lag_scale * perceptron.intercept_lag[k]
-            self.intercepts[voter, k] = perceptron.intercepts[k] - lag
-            for slot in range(self.weights.shape[2]):
-                self.weights[voter, k, slot] = perceptron.mean_weight(k, slot)
-        self.votes[voter], perceptron.averaged_weight = perceptron.averaged_weight, 0.0
-        perceptron.rescale_lag(0.0)
-        self.retired += 1
-        if self.retired == len(self.votes):
-            self._join_weakest_neighbours()
+            self.intercepts[k, newest] = perceptron.intercepts[k] - lag
+            perceptron.intercept_lag[k] = 0.0
+            _join(self.intercepts[k], first, newest, share)
+            for slot, has_moved in enumerate(self.moved[k]):
+                if has_moved:
+                    self.weights[slot, k, newest] = perceptron.mean_weight(k, slot)
+                    perceptron.lag[k, slot] = 0.0
+                    _join(self.weights[slot, k], first, newest, share)
+        perceptron.lag_scale = 1.0
 
     @compiled
-    def _join_weakest_neighbours(self) -> None:
+    def _weakest_neighbours(self) -> int:
         votes, first = self.votes, 0
-        for voter in range(1, self.retired - 1):
+        for voter in range(1, self.most - 1):
             if votes[voter] + votes[voter + 1] < votes[first] + votes[first + 1]:
                 first = voter
-        self.retired -= 1
-        for voter in range(first, self.retired):
-            joined = votes[voter + 1] + (votes[voter] if voter == first else 0.0)
-            share = votes[voter + 1] / joined if joined else 1.0
-            votes[voter] = joined
-            _blend(self.intercepts[voter], self.intercepts[voter + 1], share)
-            for k in range(self.weights.shape[1]):
-                _blend(self.weights[voter, k], self.weights[voter + 1, k], share)
+        return first
 
     @compiled
     def explain(self, features: Featurizer, verdict: Verdict, mix: Floats, shares: Floats) -> None:
@@ -112,7 +160,7 @@ class VotingRule(LinearRule):
                 slot = example.slots[i]
                 weight = self.perceptron.averaged_weight * self.perceptron.mean_weight(k, slot)
                 for voter in range(self.retired):
-                    weight += self.votes[voter] * self.weights[voter, k, slot]
+                    weight += self.votes[voter] * self.weights[slot, k, voter]
                 shares[i] += mix[k] * weight / total * example.values[i]
 
     def voters(self) -> tuple[Floats, FloatCube, FloatMatrix]:
@@ -120,8 +168,8 @@ class VotingRule(LinearRule):
         count, (weights, intercepts) = self.retired, self.perceptron.coefficients()
         return (
             np.append(self.votes[:count], self.perceptron.averaged_weight),
-            np.append(self.weights[:count], [weights], axis=0),
-            np.append(self.intercepts[:count], [intercepts], axis=0),
+            np.append(self.weights.T[:count], [weights], axis=0),
+            np.append(self.intercepts.T[:count], [intercepts], axis=0),
         )
 
     def coefficients(self) -> tuple[FloatMatrix, Floats]:
@@ -135,22 +183,20 @@ class VotingRule(LinearRule):
 
     def shift(self, features: Featurizer, weights: FloatMatrix, intercepts: Floats) -> None:
         """The voters' differences grow with their mean, or they would all vote alike."""
-        means, retired = self.coefficients(), slice(self.retired)
+        means = self.coefficients()
         factor = growth(means[0], weights)
-        self.weights[retired] = means[0] + weights + factor * (self.weights[retired] - means[0])
-        self.intercepts[retired] = (
-            means[1] + intercepts + factor * (self.intercepts[retired] - means[1])
-        )
+        self.weights.T[:] = means[0] + weights + factor * (self.weights.T - means[0])
+        self.intercepts.T[:] = means[1] + intercepts + factor * (self.intercepts.T - means[1])
         self.perceptron.weights += weights
         self.perceptron.intercepts += intercepts
 
     def convert(self, conversion: Conversion) -> None:
         self.perceptron.convert(conversion)
-        convert_weights(self.weights, self.intercepts, conversion)
+        convert_weights(self.weights.T, self.intercepts.T, conversion)
 
     def merge(self, merging: Merging[Self]) -> None:
         """Cut each part's history into equal spans of votes, and average the parts span by span."""
-        spans = max(len(self.votes) - 1, 1)
+        spans = max(self.most - 1, 1)
         votes = (merging.mean if self.forgetting else merging.total)(lambda r: r._total_votes())
         shared = merging.base._total_votes() if merging.base and not self.forgetting else 0.0
         parts = merging.of(lambda rule: rule._in_spans(spans, shared, votes))
@@ -163,7 +209,9 @@ class VotingRule(LinearRule):
         perceptron.intercept_lag[:] = perceptron.intercepts - intercepts[-1]
         perceptron.lag_scale, self.retired = 1.0, spans - 1
         self.votes[:spans] = votes / spans
-        self.weights[:spans], self.intercepts[:spans] = weights, intercepts
+        self.weights.T[:spans], self.intercepts.T[:spans] = weights, intercepts
+        self.moved[:] = np.max([part.moved for part in merging.parts], axis=0)
+        self.lessons = merging.total(lambda rule: rule.lessons)
 
     def _in_spans(self, spans: int, shared: float, total: float) -> tuple[Any, Any]:
         """Mean weights and intercepts by span, once the votes after `shared` fill the `total`."""
@@ -176,9 +224,10 @@ class VotingRule(LinearRule):
 
 
 @compiled
-def _blend(into: Floats, other: Floats, share: float) -> None:
-    for i in range(len(into)):
-        into[i] = (1 - share) * into[i] + share * other[i]
+def _join(values: Floats, first: int, last: int, share: float) -> None:
+    """Blend a share of the next value into the first, and close the gap up to the last."""
+    for i in range(first, last):
+        values[i] = (1 - share) * values[i] + share * values[i + 1] if i == first else values[i + 1]
 
 
 class VotedPerceptron(LinearLearner):

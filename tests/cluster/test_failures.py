@@ -1,4 +1,5 @@
 import contextlib
+import itertools
 import os
 import signal
 import socket
@@ -173,8 +174,11 @@ def test_the_loss_of_the_scheduler_is_an_error(log, monkeypatch):
     monkeypatch.setattr(connection, "_CONNECT_SECONDS", 3)
     before = set(psutil.Process().children())
 
+    rounds = itertools.count(1)
+
     def kill_scheduler(*_):
-        for process in set(psutil.Process().children()) - before:
+        # The first round does not need the workers.
+        for process in set(psutil.Process().children()) - before if next(rounds) == 2 else ():
             os.killpg(process.pid, signal.SIGTERM)
 
     with pytest.raises(StreamClfError, match="the scheduler went away"):
