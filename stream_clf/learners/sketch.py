@@ -14,7 +14,7 @@ from .rule import CLASSES, Conversion, Merging
 
 SKETCHED = "sketched slots"
 
-_EVENTS, _WIDEST, _MOST_CLASSES = 4096, 64, 128
+_EVENTS, _WIDEST, _MOST_PRODUCTS = 4096, 64, 2**16
 
 
 class Sketch(State):
@@ -65,8 +65,8 @@ class Sketch(State):
     def arrays_along(self, axis: Axis) -> Iterator[tuple[State, str, Field]]:
         yield from super().arrays_along(axis)
         # By now the caller has replaced those arrays.
-        has_room = self.wanted and 2 < len(self.counts) <= _MOST_CLASSES
-        width = min(len(self.places), _WIDEST) * has_room
+        classes, width = len(self.counts), min(len(self.places), _WIDEST)
+        width *= self.wanted and classes > 2 and classes * width**2 <= _MOST_PRODUCTS
         if axis != SKETCHED and width != self.sums.shape[1]:
             self.resize(SKETCHED, width)
 
