@@ -160,7 +160,11 @@ class Split:
             )
 
     def _turns(
-        self, tasks: Mapping[int, Any], base: bytes, count: int, on_idle: Callable[[], None]
+        self,
+        tasks: Mapping[int, tuple[int, Share]],
+        base: bytes,
+        count: int,
+        on_idle: Callable[[], None],
     ) -> dict[int, Turn]:
         """One process takes the first turns, so that only one compiles."""
         job, is_first, self._is_warm = self._job, not self._is_warm, True
