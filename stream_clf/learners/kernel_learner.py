@@ -9,6 +9,7 @@ from . import parameters
 from .base import Learner
 from .kernel_machine import CompactMarginRule, MarginRule
 from .model import Model
+from .recent import Recent
 
 
 class SupportVector(NamedTuple):
@@ -30,8 +31,9 @@ class KernelLearner(Learner):
 
     def _margin_rule(self, **values: float) -> MarginRule:
         # With a given `gamma`, the scores are the textbook's to the last digits.
-        kind = CompactMarginRule if self.scale and self.gamma is None else MarginRule
-        return kind(self.budget, **values)
+        is_compact = self.scale and self.gamma is None
+        kind = CompactMarginRule if is_compact else MarginRule
+        return kind(self.budget, recent=Recent(wanted=is_compact), **values)
 
     def _configure(self, model: Model) -> None:
         super()._configure(model)

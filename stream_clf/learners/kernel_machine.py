@@ -1,24 +1,26 @@
 """The maths of the kernel perceptron and the kernel SVM: kernels, budgets and margins."""
 
-from typing import Annotated, Any, Self, TypeAlias
+from typing import Any, Self
+
+import numpy as np
 
 from ..compiled import Floats, array, compiled, scratch
 from ..compiled.lanes import WIDTH, Lanes, lanes, maximum, minimum, spread
-from ..compiled.state import ArrayKind
 from ..features.example import COORDINATES
 from ..features.featurizer import Featurizer
 from .calibration import Calibration
-from .pooling import pool
-from .rule import Merging, Verdict
+from .pooling import pool, relearn
+from .recent import Recent, Singles
+from .rule import Conversion, Merging, Verdict
 from .sparse_support import SparseSupportRule
 from .support import VECTORS
-from .vectors import fall, first_least
-
-_Singles: TypeAlias = Annotated[Any, ArrayKind("float32", 2)]
+from .vectors import convert_points, fall, first_least
 
 _PURSUIT_STEPS = 8
 _LARGEST_BASE = 1e12
 _LEAST_DOUBT = 0.05
+# A merge learns the parts' recent events again, if they are this share of all.
+_LEAST_SHARE, _REVIEW_PACES = 0.02, np.array([0.9, 0.6, 0.4, 0.2, 0.08, 0.03, 0.01])
 
 
 class MarginRule(SparseSupportRule):
@@ -32,6 +34,7 @@ class MarginRule(SparseSupportRule):
     coef0: float
     projects: bool
     calibration: Calibration
+    recent: Recent
     lengths: Floats = scratch(VECTORS)
 
     def __init__(self, budget: int, **values: Any) -> None:
@@ -67,6 +70,7 @@ class MarginRule(SparseSupportRule):
     @compiled
     def update(self, features: Featurizer, verdict: Verdict, label: int, weight: float) -> None:
         example, rival = features.example, verdict.best_but(label)
+        self.recent.note(example, label, weight)
         self.calibration.update(verdict, label, weight)
         doubtful = verdict.probabilities[label] < 1 - _LEAST_DOUBT
         if doubtful and not self.degree and self.metric.takes_chance():
@@ -110,12 +114,20 @@ class MarginRule(SparseSupportRule):
             for start in range(0, self.size, WIDTH):
                 left[lanes(start)] -= share * self.values[lanes(start)]
 
+    def convert(self, conversion: Conversion) -> None:
+        super().convert(conversion)
+        convert_points(self.recent.points.T, conversion)
+
     def merge(self, merging: Merging[Self]) -> None:
         merging.of(lambda rule: rule.calibration).average_into(self.calibration)
-        pool(self, merging, margin=1.0)
+        events = self.recent.merge(merging.of(lambda rule: rule.recent))
+        is_rehearsed = pool(self, merging, margin=1.0)
+        if not is_rehearsed and len(events[0]) > _LEAST_SHARE * merging.features.events:
+            # Steps that never settle would undo the smoothness of the mean.
+            relearn(self, merging, events, _REVIEW_PACES / (1 if self.settling else 3), margin=1.0)
 
 
 class CompactMarginRule(MarginRule):
     """Stores vectors in half the bytes. Scaled values fit, and all sums are still of doubles."""
 
-    points: _Singles = array(COORDINATES, VECTORS)
+    points: Singles = array(COORDINATES, VECTORS)

@@ -23,8 +23,8 @@ _NOISY, _CLEAN = 0.72, 0.95
 
 def pool(
     rule: SupportRule, merging: Merging[Any], pace: float = 1.0, **rehearsal_settings: float
-) -> None:
-    """Take the vectors of the parts' mean, cut them to the budget, refit, then rehearse."""
+) -> bool:
+    """Cut the vectors of the parts' mean to the budget and refit. Return if it then rehearsed."""
     rule.metric.merge(merging.of(lambda part: part.metric))
     tally = merging.mean if rule.forgetting else merging.total
     rule.learned = tally(lambda part: part.learned)
@@ -38,8 +38,10 @@ def pool(
         _refit(rule, merging, np.concatenate([rule.vectors()[0], _sample(pooled)]))
     # Vectors that are the base's, or have each absorbed many events, are no events to rehearse.
     absorbed = sum(part.squared_steps for part in merging.parts) / (2 * max(len(pooled), 1))
-    if merging.base is None and absorbed < _MOST_ABSORBED and pace:
+    are_events = merging.base is None and absorbed < _MOST_ABSORBED
+    if are_events and pace:
         _rehearse(rule, merging, pace, rehearsal_settings)
+    return are_events
 
 
 def _sample(points: FloatMatrix) -> FloatMatrix:
@@ -104,9 +106,12 @@ def relearn(
     merging: Merging[Any],
     events: tuple[FloatMatrix, Ints, Floats],
     paces: Floats,
+    **settings: float,
 ) -> None:
     """Like `teach`, but only the vectors change."""
     pupil = copy.deepcopy(rule)
+    for name, value in settings.items():
+        setattr(pupil, name, value)
     teach(pupil, merging, events, paces)
     _hold(rule, *pupil.vectors())
 

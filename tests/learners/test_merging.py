@@ -108,6 +108,10 @@ def test_auto_keeps_fine_detail_in_a_merge(rounds):
     assert error_over_one_stream("auto", *cells(18_000, 0), 8000, rounds) < 1.05
 
 
+def test_a_kernel_svm_keeps_up_with_one_stream_in_short_rounds():
+    assert error_over_one_stream("kernel-svm", *cells(18_000, 0), 8000, 8) < 1.05
+
+
 @pytest.mark.parametrize("rounds", [1, 8])
 def test_vectors_that_absorbed_many_events_are_not_rehearsed(rounds):
     values, labels = cells(50_000, 0.2)
