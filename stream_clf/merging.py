@@ -33,13 +33,17 @@ def merge(models: Iterable[L], base: L | None = None) -> L:
     _check_alike(models if base is None else [*models, base])
     parts = [model for model in models if model._classes]
     _check_history(parts, base)
+    return _combined(parts or models[:1], base)
+
+
+def _combined(parts: list[L], base: L | None) -> L:
     if base is not None and not base._classes:
         base = None
     shared = 0 if base is None else base.counts["learned"]
     if base is not None:
         parts = [part for part in parts if part.counts["learned"] > shared] or [base]
     if len(parts) <= 1:
-        return copy.deepcopy((parts or models)[0])
+        return copy.deepcopy(parts[0])
     classes = list(dict.fromkeys(label for part in parts for label in part._classes))
     if len(classes) > MAX_CLASSES:
         raise UsageError(f"together these models have more than {MAX_CLASSES:,} classes")
@@ -47,7 +51,7 @@ def merge(models: Iterable[L], base: L | None = None) -> L:
     merged: L = parts[0].clone()
     merged._adopt(_merged_state(parts, base, classes), classes, openings[:_MOST_OPENINGS])
     if isinstance(merged, LinearLearner):
-        catch_up(merged, shared, [part.counts["learned"] - shared for part in parts], merge)
+        catch_up(merged, shared, [part.counts["learned"] - shared for part in parts], _combined)
     return merged
 
 

@@ -54,7 +54,9 @@ def catch_up(
     blank = merged.clone({name: _PLAIN[name] for name in _PLAIN.keys() & merged._parameters()})
     lag = np.zeros((len(now), len(slots) + 1))
     for trial in range(_TRIALS):
-        events = rule.sketch.draw(slots, stops[-1], trial)
+        values, labels, says = rule.sketch.draw(slots, stops[-1], trial)
+        # Even a class of no weight must be met.
+        events = values, labels, np.maximum(says, 1e-300)
         single = base = _continued(blank, events, 0, shared)
         parts = [_continued(base, events, *span) for span in itertools.pairwise(bounds)]
         _add(lag, merge(parts, base), -1 / _TRIALS)

@@ -135,6 +135,24 @@ def test_the_merged_sketch_has_the_moments_of_all_parts_in_common_units():
         np.testing.assert_allclose(np.cov(drawn[codes == code].T), np.cov(real.T), atol=0.05)
 
 
+@pytest.mark.parametrize(
+    "spec",
+    [
+        "logistic:class_weight=0:0+1:0+2:0",
+        "newton:max_width=8",
+        "voted-perceptron:voters=3",
+        "auto",
+    ],
+)
+@pytest.mark.parametrize("spread", [0, 1e-9, 1e40])
+def test_merges_that_learn_again_survive_odd_events(spec, spread):
+    rng = np.random.default_rng(0)
+    values, labels = spread * rng.standard_cauchy((900, 12)), np.zeros(900, int)
+    labels[[0, 1, 2, 50, 51, 52, 60]] = 1, 2, 0, 2, 1, 1, 3
+    merged = merge(learned_rows(from_spec(spec), values[i::3], labels[i::3]) for i in range(3))
+    np.testing.assert_allclose(merged.predict_proba_many(values).sum(axis=1), 1)
+
+
 def test_catching_up_keeps_the_zeros_of_l1():
     values, labels = correlated(4000, classes=3, width=3)
     values = np.column_stack([values, np.random.default_rng(1).normal(size=4000)])
