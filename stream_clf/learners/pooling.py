@@ -112,6 +112,8 @@ def relearn(
     pupil = copy.deepcopy(rule)
     for name, value in settings.items():
         setattr(pupil, name, value)
+    # The vectors must suit the metric as it is, so its steps are damped to nothing.
+    pupil.metric.overall_squares = pupil.metric.mean_squares = 1e100
     teach(pupil, merging, events, paces)
     _hold(rule, *pupil.vectors())
 

@@ -148,7 +148,7 @@ def test_the_merged_sketch_has_the_moments_of_all_parts_in_common_units():
 def test_merges_that_learn_again_survive_odd_events(spec, spread):
     rng = np.random.default_rng(0)
     values, labels = spread * rng.standard_cauchy((900, 12)), np.zeros(900, int)
-    labels[[0, 1, 2, 50, 51, 52, 60]] = 1, 2, 0, 2, 1, 1, 3
+    labels[[0, 4, 8, 60, 61, 62, 70]] = 1, 2, 1, 2, 1, 2, 3
     merged = merge(learned_rows(from_spec(spec), values[i::3], labels[i::3]) for i in range(3))
     np.testing.assert_allclose(merged.predict_proba_many(values).sum(axis=1), 1)
 
