@@ -103,7 +103,7 @@ class AutoRule(Rule):
         weight = min(math.exp(log_weight - self.mean_log_weight), _HEAVIEST)
         novelty = self.novelty.learn(features.example, label, verdict.classes)
         self.stack.update(verdict, label, weight * novelty)
-        self.linear.update(features, self.by_linear, label, weight)
+        self.linear.step(features, self.by_linear, label, weight)
         self.kernel.learn(features, self.by_kernel, label, weight, novelty)
         if self.suits_neighbours(features):
             self.neighbours.learn(features, self.by_neighbours, label, weight, novelty)

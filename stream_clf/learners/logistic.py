@@ -16,6 +16,10 @@ class LogisticRule(GradientRule):
     @compiled
     def update(self, features: Featurizer, verdict: Verdict, label: int, weight: float) -> None:
         self.sketch.note(features, verdict.classes, label, weight)
+        self.step(features, verdict, label, weight)
+
+    @compiled
+    def step(self, features: Featurizer, verdict: Verdict, label: int, weight: float) -> None:
         self.begin_step(features.example, verdict.classes)
         for k in range(verdict.classes):
             self.descend(features.example, k, weight * (verdict.probabilities[k] - (k == label)))
