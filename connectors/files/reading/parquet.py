@@ -26,7 +26,9 @@ from .arrow_values import is_number, is_scalar, json_rows, strings_of, texts_of
 from .reader import FileReader, Mark, Piece, Span
 from .streams import Stream
 
-_CELLS_PER_BATCH = 2**19
+# Each column of a batch has a fixed cost, so wide files get larger batches.
+_CELLS_PER_BATCH, _MOST_CELLS = 2**19, 2**22
+_FEWEST_ROWS, _MOST_ROWS = 2**12, 2**16
 _ROWS_FOR_DATES = 4096
 _SAMPLES, _SAMPLE_BYTES = 16, 2**14
 
@@ -104,7 +106,8 @@ class ParquetFile(FileReader):
         done = after.done if after else 0
         groups = np.flatnonzero((span[0] <= middles) & (middles < span[1]) & (bounds[1:] > done))
         first = int(bounds[groups[0]]) if len(groups) else 0
-        batch_rows = min(max(_CELLS_PER_BATCH // max(len(self._names), 1), 250), 2**16)
+        rows = np.clip(_CELLS_PER_BATCH // max(len(self._names), 1), _FEWEST_ROWS, _MOST_ROWS)
+        batch_rows = int(min(rows, _MOST_CELLS // max(len(self._names), 1) + 1))
         for table in self._batches(groups.tolist(), batch_rows):
             if first + len(table) > done:
                 yield max(first, done), table.slice(done - first) if done > first else table
