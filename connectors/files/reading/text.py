@@ -25,6 +25,8 @@ HEAD_BYTES = 2**18
 """How a file is written is settled from this much of it, never from a later row."""
 
 _KEPT_OF_LONG_LINE = 1024
+# Words and categories take many times the room of their text, and should stay in the cache.
+_ENTRIES_PER_BLOCK = 400_000
 
 
 class Block(NamedTuple):
@@ -66,6 +68,7 @@ class TextFile(FileReader):
         self._buffer = np.frombuffer(bytearray(self._head[self._body_start :]), np.uint8)
         self._filled = len(self._buffer)
         self._left: int | None = None
+        self._fitting_bytes = HEAD_BYTES
         if self.fields.time and not self.fields.date_order and self._filled:
             self._settle_date_order(self.fields.time)
 
@@ -135,6 +138,8 @@ class TextFile(FileReader):
             data, line, offset = self._buffer[: self._filled], self._line, self._offset
             block = self.parse(data, is_last)
             self._account(data[: block.size])
+            entries = len(block.parsed.events.keys)
+            self._fitting_bytes = max(block.size * _ENTRIES_PER_BLOCK // (entries + 1), HEAD_BYTES)
             if not block.size and len(data) > MAX_RECORD_BYTES + 1:
                 data, block = self._skip_long_line(block)
             if len(block.starts):
@@ -163,7 +168,7 @@ class TextFile(FileReader):
         self._buffer[: self._filled] = self._buffer[size : size + self._filled]
 
     def _read_more(self) -> bool:
-        room = max(BLOCK_BYTES, self._filled)
+        room = max(min(BLOCK_BYTES, self._fitting_bytes), self._filled)
         if len(self._buffer) < self._filled + room:
             self._buffer = np.concatenate(
                 [self._buffer[: self._filled], np.empty(2 * room, np.uint8)]
