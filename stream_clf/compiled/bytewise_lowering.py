@@ -7,12 +7,13 @@ from numba.core import cgutils, types
 
 from . import bytewise
 from .lanes_lowering import _define
+from .memory_lowering import data_of
 
 _WORD = ir.IntType(64)
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, values[0]).data
+    data = data_of(builder, values[0])
     return builder.bitcast(builder.gep(data, [values[1]]), _WORD.as_pointer())
 
 

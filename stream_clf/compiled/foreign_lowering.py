@@ -6,10 +6,10 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, register_jitable
-from numba.np.arrayobj import populate_array
 
 from . import foreign
 from .lanes_lowering import _define
+from .memory_lowering import array_of, data_of
 from .pipeline import OPTIONS
 
 _WORD = ir.IntType(64)
@@ -23,12 +23,9 @@ _RESULTS = {
 
 def _array_at(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     element = context.get_data_type(signature.args[2])
-    size = _WORD(context.get_abi_sizeof(element))
     count = context.cast(builder, values[1], signature.args[1], types.int64)
-    view = context.make_array(signature.return_type)(context, builder)
     data = builder.inttoptr(values[0], element.as_pointer())
-    populate_array(view, data, [count], [size], size, meminfo=None)
-    return view._getvalue()
+    return array_of(context, builder, signature.return_type, data, [count])
 
 
 def _int_at(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -36,8 +33,7 @@ def _int_at(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 
 def _start_of(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, values[0])
-    return builder.ptrtoint(array.data, _WORD)
+    return builder.ptrtoint(data_of(builder, values[0]), _WORD)
 
 
 def _call(context: Any, builder: Any, signature: Any, values: Any) -> Any:

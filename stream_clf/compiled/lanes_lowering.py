@@ -10,6 +10,7 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_jitable, register_model
 
 from . import lanes
+from .memory_lowering import data_of
 from .pipeline import OPTIONS
 
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
@@ -129,7 +130,7 @@ def _last(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 def _addresses(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
     """One address for all lanes if they are adjacent, or else one for each."""
-    data = context.make_array(signature.args[0])(context, builder, values[0]).data
+    data = data_of(builder, values[0])
     if signature.args[1] == INDEX:
         return [
             builder.bitcast(builder.gep(data, [values[1]], inbounds=True), _VECTOR.as_pointer())
@@ -163,14 +164,14 @@ def _load_singles(context: Any, builder: Any, signature: Any, values: Any) -> An
 
 
 def _scattered(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, values[0]).data
+    data = data_of(builder, values[0])
     first = builder.gep(data, [values[1]], inbounds=True)
     positions = [builder.load(builder.gep(first, [_INT64(lane)])) for lane in range(lanes.WIDTH)]
     return cgutils.pack_array(builder, positions)
 
 
 def _count_below(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, values[0]).data
+    data = data_of(builder, values[0])
     bounds = _spread(builder, values[2])
     address = builder.bitcast(builder.gep(data, [values[1]]), bounds.type.as_pointer())
     below = builder.icmp_signed("<", builder.load(address, align=8), bounds)

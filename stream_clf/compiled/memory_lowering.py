@@ -12,6 +12,9 @@ from numba.core.compiler_machinery import register_pass
 
 from .kernel import INLINED
 
+# The members of numba's struct for an array.
+_COUNT, _ITEM_SIZE, _DATA, _SHAPE, _STRIDES = range(2, 7)
+
 
 def mark(access: Any, field: str = "") -> Any:
     """Have a load or a store touch only fields of this name or, without one, only what is none."""
@@ -19,6 +22,22 @@ def mark(access: Any, field: str = "") -> Any:
     kind = add([f".{field}", add(["memory"]), offset])
     access.set_metadata("tbaa", add([kind, kind, offset]))
     return access
+
+
+def data_of(builder: Any, array: Any) -> Any:
+    return builder.extract_value(array, _DATA)
+
+
+def array_of(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> Any:
+    """An array in C order, which owns nothing."""
+    array = builder.insert_value(context.get_constant_null(kind), data, _DATA)
+    count = ir.IntType(64)(1)
+    size = count.type(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
+    for axis in reversed(range(kind.ndim)):
+        array = builder.insert_value(array, shape[axis], [_SHAPE, axis])
+        array = builder.insert_value(array, builder.mul(count, size), [_STRIDES, axis])
+        count = builder.mul(count, shape[axis])
+    return builder.insert_value(builder.insert_value(array, count, _COUNT), size, _ITEM_SIZE)
 
 
 def _unsigned(index: Any) -> Any:
@@ -35,11 +54,43 @@ def _from_the_start(signature: Any) -> Any:
 
 
 class _Lower(lowering.Lower):  # type: ignore[misc]
-    def lower_getitem(self, *arguments: Any) -> Any:
-        return super().lower_getitem(*arguments[:-1], _from_the_start(arguments[-1]))
+    def pre_lower(self) -> None:
+        self.context.refresh()  # typing this function may have defined operations on lanes
+        super().pre_lower()
 
-    def lower_setitem(self, *arguments: Any) -> Any:
-        return super().lower_setitem(*arguments[:-1], _from_the_start(arguments[-1]))
+    def lower_getitem(self, result: Any, step: Any, array: Any, index: Any, signature: Any) -> Any:
+        if (address := self._address(array, index)) is None:
+            return super().lower_getitem(result, step, array, index, _from_the_start(signature))
+        element = self.typeof(array.name).dtype
+        value = self.context.unpack_value(self.builder, element, address)
+        return self.context.cast(self.builder, value, element, result)
+
+    def lower_setitem(self, array: Any, index: Any, value: Any, signature: Any) -> Any:
+        if (address := self._address(array, index)) is None:
+            return super().lower_setitem(array, index, value, _from_the_start(signature))
+        element = self.typeof(array.name).dtype
+        value = self._cast_var(value, element)
+        return self.context.pack_value(self.builder, element, value, address)
+
+    def _address(self, array: Any, index: Any) -> Any:
+        """Of one element, in a fraction of the code that numba would write and LLVM remove."""
+        kind, given = self.typeof(array.name), self.typeof(index.name)
+        indices = given if isinstance(given, types.BaseTuple) else [given]
+        if not (
+            isinstance(kind, types.Array)
+            and (kind.layout, kind.ndim) == ("C", len(indices))
+            and all(isinstance(each, types.Integer) for each in indices)
+        ):
+            return None
+        builder, values = self.builder, self.loadvar(array.name)
+        if indices is not given:
+            return builder.gep(data_of(builder, values), [self._cast_var(index, types.int64)], True)
+        place = self._cast_var(index, types.UniTuple(types.int64, kind.ndim))
+        offset = builder.extract_value(place, 0)
+        for axis in range(1, kind.ndim):
+            rows = builder.mul(offset, builder.extract_value(values, [_SHAPE, axis]))
+            offset = builder.add(rows, builder.extract_value(place, axis))
+        return builder.gep(data_of(builder, values), [offset], True)
 
     def post_lower(self) -> None:
         super().post_lower()

@@ -7,9 +7,14 @@ is half of the time of a first run. Only the finished kernel needs that.
 from types import SimpleNamespace
 from typing import Any
 
-from numba.core import codegen, compiler, typed_passes
+from numba.core import codegen, compiler, typed_passes, untyped_passes
 
 from .memory_lowering import Lowering
+
+_FOR_ARRAY_EXPRESSIONS_AND_CLOSURES = (
+    typed_passes.NopythonRewrites,
+    untyped_passes.InlineClosureLikes,
+)
 
 
 class _UnassembledLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
@@ -18,15 +23,27 @@ class _UnassembledLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
+    def finalize(self) -> None:
         self._finalized = True
+
+    def get_llvm_str(self) -> str:
+        """With all that it calls, which is linked only now, and so only once."""
+        for library in reversed(_callees_first(self, {})):
+            if library is not self:
+                self._final_module.link_in(library._get_module_for_linking(), preserve=True)
+        return str(self._final_module)
 
     def get_pointer_to_function(self, name: str) -> int:
         self._ensure_finalized()
         return 0
+
+
+def _callees_first(library: Any, found: dict[Any, None]) -> dict[Any, None]:
+    for callee in library._linking_libraries:
+        if callee not in found:
+            _callees_first(callee, found)
+    found[library] = None
+    return found
 
 
 class _Pipeline(compiler.Compiler):  # type: ignore[misc]
@@ -38,6 +55,7 @@ class _Pipeline(compiler.Compiler):  # type: ignore[misc]
         manager.passes = [
             (Lowering if step is typed_passes.NativeLowering else step, description)
             for step, description in manager.passes
+            if step not in _FOR_ARRAY_EXPRESSIONS_AND_CLOSURES
         ]
         manager.finalize()
         return [manager]

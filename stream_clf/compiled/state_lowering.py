@@ -11,10 +11,9 @@ from numba.core import types
 from numba.core.imputils import lower_builtin, lower_getattr_generic, lower_setattr_generic
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr
 from numba.extending import models, register_model
-from numba.np.arrayobj import populate_array
 
 from .kernel import COMPILED
-from .memory_lowering import mark
+from .memory_lowering import array_of, mark
 from .pipeline import OPTIONS
 from .state import ArrayKind, Signature, State
 
@@ -55,13 +54,8 @@ def load(context: Any, builder: Any, words: Any, word: int, value_type: Any, nam
         return _load_fixed(builder, words, word, context.get_value_type(value_type))
     element = context.get_data_type(value_type.dtype)
     shape = [_load_fixed(builder, words, word + 1 + i, _WORD) for i in range(value_type.ndim)]
-    strides = [_WORD(context.get_abi_sizeof(element))]
-    for size in reversed(shape[1:]):
-        strides.insert(0, builder.mul(strides[0], size))
-    view = context.make_array(value_type)(context, builder)
     data = _load_fixed(builder, words, word, element.as_pointer())
-    populate_array(view, data, shape, strides, strides[-1], meminfo=None)
-    return view._getvalue()
+    return array_of(context, builder, value_type, data, shape)
 
 
 def _pointer(builder: Any, words: Any, word: int, element: Any) -> Any:
