@@ -5,7 +5,7 @@ import functools
 import inspect
 import math
 import struct
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypeAlias, get_args, get_origin
 
 import numpy as np
@@ -55,6 +55,9 @@ class Field(NamedTuple):
     word: int
     kind: Any  # int, float, bool, an ArrayKind, or State
     shape: Shape
+
+
+Change: TypeAlias = Callable[[NDArray[Any], Field], NDArray[Any]]
 
 
 class Signature:
@@ -162,13 +165,20 @@ class State:
         signature: Signature = self._signed[1]
         return signature
 
-    def arrays_along(self, axis: Axis) -> Iterator[tuple["State", str, Field]]:
-        """Each array with this axis, here and in the states held here, as (owner, name, field)."""
-        for name, field in self.fields.items():
-            if field.kind is State:
-                yield from self._held[name].arrays_along(axis)
-            elif axis in field.shape.axes:
-                yield self, name, field
+    @classmethod
+    @functools.cache
+    def fields_along(cls, axis: Axis) -> dict[str, Field]:
+        return {name: field for name, field in cls.fields.items() if axis in field.shape.axes}
+
+    def change_axis(self, axis: Axis, change: Change) -> None:
+        """Replace each array with this axis, here and in the states held here.
+
+        A subclass extends this if one of its axes has to follow another.
+        """
+        for name in self._part_names:
+            self._held[name].change_axis(axis, change)
+        for name, field in self.fields_along(axis).items():
+            setattr(self, name, change(getattr(self, name), field))
 
     def _with_parts(self) -> list["State"]:
         states = [self]
@@ -192,13 +202,18 @@ class State:
 
     def resize(self, axis: Axis, size: int) -> None:
         """Give `axis` a new size in every array that has it, keeping what fits."""
-        for owner, name, field in self.arrays_along(axis):
-            old = getattr(owner, name)
+
+        def resized(old: NDArray[Any], field: Field) -> NDArray[Any]:
+            if old.ndim == 1:
+                new = _filled((size,), field)
+                new[: len(old)] = old[:size]
+                return new
             sizes = [size if a == axis else old.shape[i] for i, a in enumerate(field.shape.axes)]
-            new = _filled(sizes, field)
-            shared = tuple(slice(min(pair)) for pair in zip(old.shape, sizes, strict=True))
+            new, shared = _filled(sizes, field), tuple(map(slice, map(min, old.shape, sizes)))
             new[shared] = old[shared]
-            setattr(owner, name, new)
+            return new
+
+        self.change_axis(axis, resized)
 
     def rearrange(self, axis: Axis, sources: NDArray[np.int64], size: int = 0) -> None:
         """Put at position `i` of `axis` what stood at `sources[i]`, or the fill for -1.
@@ -206,8 +221,8 @@ class State:
         The axis gets the length of `sources`, or `size` if that is more.
         """
         gaps = np.flatnonzero(sources < 0)
-        for owner, name, field in self.arrays_along(axis):
-            values = getattr(owner, name)
+
+        def rearranged(values: NDArray[Any], field: Field) -> NDArray[Any]:
             for dimension in (i for i, a in enumerate(field.shape.axes) if a == axis):
                 old, sizes = values, list(values.shape)
                 sizes[dimension] = max(len(sources), size)
@@ -216,7 +231,9 @@ class State:
                     along = values.swapaxes(0, dimension)
                     along[: len(sources)] = old.take(sources, dimension).swapaxes(0, dimension)
                     along[gaps] = field.shape.fill
-            setattr(owner, name, values)
+            return values
+
+        self.change_axis(axis, rearranged)
 
     def snapshot(self) -> dict[str, Any]:
         """The saved fields as nested plain data. Its arrays are the live ones, not copies."""

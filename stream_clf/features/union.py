@@ -89,7 +89,7 @@ def _unite_scalers(
     shared = scalers.pop().sightings if len(scalers) > part_count else 0
     stacked = {
         name: np.stack([getattr(scaler, name) for scaler in scalers])
-        for _, name, _ in merged.scaler.arrays_along(NUMBERS)
+        for name in merged.scaler.fields_along(NUMBERS)
     }
     scaler, leaders = merged.scaler, stacked["sightings"].argmax(axis=0)
     for name, values in stacked.items():

@@ -1,13 +1,13 @@
 """What learners whose cost is quadratic in the number of features have in common."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from typing import Any, ClassVar
 
 import numpy as np
 
-from ..compiled import Axis, Floats, Ints, State, array, compiled
+from ..compiled import Axis, Floats, Ints, array, compiled
 from ..compiled.lanes import padded
-from ..compiled.state import Field
+from ..compiled.state import Change
 from ..errors import InputError
 from ..features.example import COORDINATES
 from ..features.featurizer import Featurizer
@@ -76,10 +76,10 @@ class CappedRule(Rule):
     def room(self) -> int:
         return min(len(self.places), padded(self.max_width)) + self.spare
 
-    def arrays_along(self, axis: Axis) -> Iterator[tuple[State, str, Field]]:
+    def change_axis(self, axis: Axis, change: Change) -> None:
         room = self.room()
-        yield from super().arrays_along(axis)
-        # By now the caller has replaced those arrays. A merge shrinks nothing before `convert`.
+        super().change_axis(axis, change)
+        # A merge shrinks nothing before `convert`.
         if self.room() > room:
             self.resize(READ, self.room())
 

@@ -1,12 +1,11 @@
 """A kernel machine's latest events, for use in merges."""
 
-from collections.abc import Iterator
 from typing import Annotated, Any, Self, TypeAlias
 
 import numpy as np
 
 from ..compiled import Axis, FloatMatrix, Floats, Ints, State, array, compiled
-from ..compiled.state import ArrayKind, Field
+from ..compiled.state import ArrayKind, Change
 from ..features.example import COORDINATES, Example
 from .rule import CLASSES, Merging
 
@@ -39,9 +38,8 @@ class Recent(State):
             for j in range(example.width):
                 row[j] = vector[j]
 
-    def arrays_along(self, axis: Axis) -> Iterator[tuple[State, str, Field]]:
-        yield from super().arrays_along(axis)
-        # By now the caller has replaced those arrays.
+    def change_axis(self, axis: Axis, change: Change) -> None:
+        super().change_axis(axis, change)
         length = _MOST * (self.wanted and self.points.shape[1] <= _WIDEST)
         if axis == COORDINATES and length != len(self.labels):
             self.count = 0

@@ -1,13 +1,12 @@
 """Each class's mean and covariance in a model's first events, for use in merges."""
 
-from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
 
 from ..compiled import Axis, Bytes, FloatCube, FloatMatrix, Floats, Ints, State, array, compiled
 from ..compiled.lanes import WIDTH, lanes, multiply_add
-from ..compiled.state import Field
+from ..compiled.state import Change
 from ..features.example import SLOTS
 from ..features.featurizer import Featurizer
 from .rule import CLASSES, Conversion, Merging
@@ -62,9 +61,8 @@ class Sketch(State):
                 for j in range(self.sums.shape[1]):
                     self.products[k, i, j] = 0.0
 
-    def arrays_along(self, axis: Axis) -> Iterator[tuple[State, str, Field]]:
-        yield from super().arrays_along(axis)
-        # By now the caller has replaced those arrays.
+    def change_axis(self, axis: Axis, change: Change) -> None:
+        super().change_axis(axis, change)
         classes, width = len(self.counts), min(len(self.places), _WIDEST)
         width *= self.wanted and classes > 2 and classes * width**2 <= _MOST_PRODUCTS
         if axis != SKETCHED and width != self.sums.shape[1]:

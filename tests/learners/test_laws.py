@@ -183,9 +183,11 @@ def test_endless_ids_words_and_keys_fit(make):
         rows = blobs(2000, seed=period)
         for i, (x, _) in enumerate(rows, 2000 * period):
             words = f"word{rng.integers(3000 * period, 3000 * period + 3000)}x and{i}x"
-            x |= {"id": f"id{i:06}", f"key{i:06}": 1.5, "note": words}
-        model.learn_many(*zip(*rows, strict=True))
-        sizes.append(len(state(model)))
+            # A full vocabulary takes only what comes twice.
+            x |= {"id": f"id{i // 2:06}", f"key{i // 2:06}": 1.5, "note": words}
+        for start in range(0, 2000, 250):
+            model.learn_many(*zip(*rows[start : start + 250], strict=True))
+            sizes.append(len(state(model)))
     assert model.counts["features_dropped"] > 0
-    assert max(sizes[3:]) < 1.2 * max(sizes[:3])
+    assert max(sizes[24:]) < 1.2 * max(sizes[:24])
     assert accuracy(model, blobs(1000, seed=9)) > 0.85
