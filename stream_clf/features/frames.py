@@ -42,6 +42,7 @@ def chunks_of(frame: Any, roles: Roles, cells: int = _CELLS_PER_CHUNK) -> Iterat
             return iter([events_of(frame, roles)])
         return _of_array(np.array(frame, object), roles, cells)
     if (table := table_of(frame)) is None and _is_sparse(frame):
+        _require_rows(frame)
         return sparse.chunks_in(frame, roles, cells)
     table = table or _table(frame)
     if not roles and (numbers := table.numbers()):
@@ -95,11 +96,15 @@ def _table(frame: Any) -> Table:
     return table
 
 
+def _require_rows(array: Any) -> None:
+    if array.ndim != 2:
+        raise InputError(f"expected an array of events by features, not of shape {array.shape}")
+
+
 def _of_array(array: Any, roles: Roles, cells: int) -> Iterator[Events]:
     if array.dtype.names:
         return iter([_of_rows(array.dtype.names, array.tolist(), roles, 0)])
-    if array.ndim != 2:
-        raise InputError(f"expected an array of events by features, not of shape {array.shape}")
+    _require_rows(array)
     names = _numbered(array.shape[1])
     if array.dtype.kind in "biuf" and not roles:
         return _of_numbers(names, array, cells)

@@ -36,8 +36,11 @@ class Pandas(Table):
         return (self.names(), self.native.to_numpy(float)) if len(self.native) <= FEW_ROWS else None
 
     def _first_row(self) -> Sequence[Any]:
+        """Block by block, since as floats long ids and Booleans would be other categories."""
+        if len(blocks := self._blocks()) < 2:
+            return super()._first_row()
         row: list[Any] = [None] * len(self.names())
-        for block in self._blocks():
+        for block in blocks:
             values = block.values
             if _is_of_numbers(values):
                 cells = values[:, 0].tolist()
@@ -47,7 +50,7 @@ class Pandas(Table):
                 return super()._first_row()
             for position, cell in zip(block.mgr_locs.as_array.tolist(), cells, strict=True):
                 row[position] = cell
-        return row if self._blocks() else super()._first_row()
+        return row
 
     def first_column(self) -> Any:
         return self.native.iloc[:, 0]

@@ -38,11 +38,11 @@ class Table:
         """The event in a table of one row, unless it is quicker to read as a batch."""
         if len(names := self.names()) > WIDEST_ROW:
             return None
-        numbers = self.numbers()
-        return dict(zip(names, numbers[1].tolist()[0] if numbers else self._first_row()))  # noqa: B905
+        return dict(zip(names, self._first_row()))  # noqa: B905
 
     def _first_row(self) -> Sequence[Any]:
-        return next(iter(self.rows(self.native)))
+        numbers = self.numbers()
+        return numbers[1].tolist()[0] if numbers else next(iter(self.rows(self.native)))
 
     def first_column(self) -> Any:
         return self.native[self.names()[0]]

@@ -144,3 +144,13 @@ def test_a_batch_is_not_kept_alive():
     gc.collect()
     assert reference() is None
     assert pa.total_allocated_bytes() <= before
+
+
+def test_one_row_of_mixed_numbers_keeps_its_categories():
+    frame = pd.DataFrame({"user": 2**60 + np.arange(20), "flag": [True, False] * 10, "size": 0.5})
+    assert_learned_as(frame, frame.to_dict("records"), 1, categorical=["user", "flag"])
+
+
+def test_a_sparse_vector_is_no_table():
+    with pytest.raises(InputError, match="events by features"):
+        LogisticRegression().learn_many(sparse.csr_array(np.eye(3))[0], [0, 1, 2])
