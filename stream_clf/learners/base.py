@@ -56,7 +56,7 @@ class Learner(Keeper):
             except TypeError:  # from hashing the label
                 answer = AGAIN
             if answer is AGAIN:
-                self._learn_with_help(x, y, float(w))
+                self._learn_with_help(x, y, 1.0 if w is None else float(w))
         finally:
             self._lock.release()
 
