@@ -84,49 +84,64 @@ class Gatherer(State):
         self, feed: Feed, row: int, vocabulary: Vocabulary, example: Example
     ) -> None:
         events, numbers = feed.events, feed.events.matrix[row]
-        count, dense = 0, example.dense
+        size = dense = example.dense
         for column in feed.other_columns[: feed.other_count]:
             if numbers[column] == numbers[column]:
                 key = events.columns.keys[column]
-                self._note(count, key, vocabulary.find(key), numbers[column], column)
-                count += 1
+                example.keys[size], example.slots[size] = key, vocabulary.find(key)
+                example.given[size], example.sources[size] = numbers[column], column
+                size += 1
         for entry in range(events.starts[row], events.starts[row + 1]):
-            key, value, source = events.keys[entry], events.values[entry], len(numbers) + entry
-            slot = vocabulary.find(key)
-            # Both are written, since a branch could not be predicted. Place `dense` is set below.
-            place = min(slot & _ALL_BUT_SIGN, dense)
-            example.given[place], example.sources[place] = value, source
-            self._note(count, key, slot, value, source)
-            count += place == dense
+            key = example.keys[size] = events.keys[entry]
+            slot = example.slots[size] = vocabulary.find(key)
+            # No branch, since it could not be predicted.
+            is_other = slot & _ALL_BUT_SIGN >= dense
+            place = slot + (size - slot) * is_other
+            example.given[place], example.sources[place] = (
+                events.values[entry],
+                len(numbers) + entry,
+            )
+            size += is_other
+        if not _is_tidy(example.keys[dense:size], example.given[dense:size]):
+            size = self._tidy(example, size)
+        unknown = 0
+        for i in range(dense, size):
+            self.unknown[unknown] = i
+            unknown += example.slots[i] < 0
+            # The blank slot comes before all others that are not dense.
+            example.slots[i] = max(example.slots[i], dense)
+        example.size, example.unknown = size, unknown
+
+    @compiled
+    def _tidy(self, example: Example, size: int) -> int:
+        """Order the other features by key, less repeats and unusable values. Return the size."""
+        dense, count = example.dense, size - example.dense
+        for i in range(count):
+            self.keys[i], self.slots[i] = example.keys[dense + i], example.slots[dense + i]
+            self.values[i], self.sources[i] = example.given[dense + i], example.sources[dense + i]
         size = dense
         for i in self.order[: _order_by_key(self.keys, count, self.order)]:
-            slot, value = self.slots[i], self.values[i]
+            value = self.values[i]
             if is_usable(value):
-                example.keys[size], example.sources[size] = self.keys[i], self.sources[i]
-                # The blank slot comes before all others that are not dense.
-                example.given[size], example.slots[size] = value, max(slot, dense)
-                self.unknown[example.unknown] = size
-                example.unknown += slot < 0
+                example.keys[size], example.slots[size] = self.keys[i], self.slots[i]
+                example.given[size], example.sources[size] = value, self.sources[i]
                 size += 1
             else:
                 example.unusable += value == value
-        example.size = size
+        return size
 
-    @compiled
-    def _note(self, i: int, key: int, slot: int, value: float, source: int) -> None:
-        self.keys[i], self.slots[i], self.values[i], self.sources[i] = key, slot, value, source
+
+@compiled
+def _is_tidy(keys: Ints, values: Floats) -> bool:
+    is_tidy = len(keys) == 0 or is_usable(values[0])
+    for i in range(1, len(keys)):
+        is_tidy &= (keys[i] > keys[i - 1]) & is_usable(values[i])
+    return is_tidy
 
 
 @compiled
 def _order_by_key(keys: Ints, count: int, order: Ints) -> int:
     """List the first positions of `keys` by key, the last alone of equal ones. Return how many."""
-    descents = 0
-    for i in range(count):
-        order[i] = i
-    for i in range(1, count):
-        descents += keys[i] <= keys[i - 1]
-    if descents == 0:
-        return count
     if count <= _MOST_TO_RANK:
         _place_by_rank(keys, count, order)
     else:
@@ -154,6 +169,8 @@ def _place_by_rank(keys: Ints, count: int, order: Ints) -> None:
 
 @compiled
 def _shell_sort(keys: Ints, order: Ints) -> None:
+    for i in range(len(keys)):
+        order[i] = i
     for gap in _SHELL_GAPS:
         for end in range(gap, len(keys)):
             moving, place = order[end], end

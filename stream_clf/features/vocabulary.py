@@ -37,10 +37,11 @@ class Vocabulary(State):
 
     @compiled
     def guess(self, key: int) -> int:
-        """Most often the slot of this key, found without a branch. Its `uses` are fetched."""
-        slot: int = self.table[key >> 2 & len(self.table) - 1, 1] - 1
-        prefetch(self.uses, slot)
-        return slot
+        """Most often the slot of this key, found without a branch. Fetch what learning it needs."""
+        home = self.table[key >> 2 & len(self.table) - 1]
+        prefetch(self.uses, home[1] - 1)
+        prefetch(self.turned_away, (key >> 2 & len(self.turned_away) - 1) * (home[0] != key))
+        return int(home[1] - 1)
 
     @compiled
     def _place(self, key: int) -> int:
