@@ -40,6 +40,14 @@ def array_of(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any])
     return builder.insert_value(builder.insert_value(array, count, _COUNT), size, _ITEM_SIZE)
 
 
+def _least(builder: Any, first: Any, second: Any) -> Any:
+    return builder.select(builder.icmp_unsigned("<", first, second), first, second)
+
+
+def _is_vector(kind: Any) -> bool:
+    return isinstance(kind, types.Array) and (kind.layout, kind.ndim) == ("C", 1)
+
+
 def _unsigned(index: Any) -> Any:
     if isinstance(index, types.BaseTuple):
         return types.Tuple([_unsigned(each) for each in index])
@@ -59,6 +67,8 @@ class _Lower(lowering.Lower):  # type: ignore[misc]
         super().pre_lower()
 
     def lower_getitem(self, result: Any, step: Any, array: Any, index: Any, signature: Any) -> Any:
+        if self.typeof(index.name) == types.slice2_type and _is_vector(result):
+            return self._run_of(result, self.loadvar(array.name), self.loadvar(index.name))
         if (address := self._address(array, index)) is None:
             return super().lower_getitem(result, step, array, index, _from_the_start(signature))
         element = self.typeof(array.name).dtype
@@ -71,6 +81,13 @@ class _Lower(lowering.Lower):  # type: ignore[misc]
         element = self.typeof(array.name).dtype
         value = self._cast_var(value, element)
         return self.context.pack_value(self.builder, element, value, address)
+
+    def _run_of(self, kind: Any, values: Any, bounds: Any) -> Any:
+        builder, end = self.builder, self.builder.extract_value(values, [_SHAPE, 0])
+        end = _least(builder, builder.extract_value(bounds, 1), end)
+        start = _least(builder, builder.extract_value(bounds, 0), end)
+        data = builder.gep(data_of(builder, values), [start], True)
+        return array_of(self.context, builder, kind, data, [builder.sub(end, start)])
 
     def _address(self, array: Any, index: Any) -> Any:
         """Of one element, in a fraction of the code that numba would write and LLVM remove."""
