@@ -27,7 +27,7 @@ from .reader import FileReader, Mark, Piece, Span
 from .streams import Stream
 
 # Each column of a batch has a fixed cost, so wide files get larger batches.
-_CELLS_PER_BATCH, _MOST_CELLS = 2**19, 2**22
+_CELLS_PER_BATCH, _MOST_CELLS = 2**20, 2**22
 _FEWEST_ROWS, _MOST_ROWS = 2**12, 2**16
 _ROWS_FOR_DATES = 4096
 _SAMPLES, _SAMPLE_BYTES = 16, 2**14

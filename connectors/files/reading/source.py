@@ -23,7 +23,7 @@ from .streams import STANDARD_INPUT, Location, Stream
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
-_BATCHES_AHEAD = 2
+_BATCHES_AHEAD = 4
 _LARGEST_REUSED_BYTES = 30 * 2**20
 
 
