@@ -34,6 +34,8 @@ _SAMPLES, _SAMPLE_BYTES = 16, 2**14
 
 
 class ParquetFile(FileReader):
+    batches_ahead = 5  # pages are decoded in bursts
+
     def __init__(self, stream: Stream, fields: Fields, spellings: dict[str, str]) -> None:
         super().__init__(stream, fields, spellings)
         if not stream.is_plain or stream.location.size is None:

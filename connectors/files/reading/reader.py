@@ -38,6 +38,8 @@ class Piece(NamedTuple):
 class FileReader(ABC):
     """Reads one file. A format is a subclass, most often of `TextFile`, listed in `FORMATS`."""
 
+    batches_ahead = 2
+
     def __init__(self, stream: Stream, fields: Fields, spellings: dict[str, str]) -> None:
         self.stream = stream
         self.name = stream.location.name

@@ -23,7 +23,6 @@ from .streams import STANDARD_INPUT, Location, Stream
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
-_BATCHES_AHEAD = 4
 _LARGEST_REUSED_BYTES = 30 * 2**20
 
 
@@ -99,7 +98,7 @@ class FileSource:
         """How files were read, where that is not plain. It grows as they are opened."""
         self._step = _Step(None, self._resumed(position), 0)
         self._ending: BaseException | bool = False
-        self._ready: queue.Queue[_Step | BaseException] = queue.Queue(_BATCHES_AHEAD)
+        self._ready: queue.Queue[_Step | BaseException] = queue.Queue(FileReader.batches_ahead)
         self._thread = threading.Thread(target=self._run, name="stream-clf reader", daemon=True)
         self._thread.start()
 
@@ -176,6 +175,7 @@ class FileSource:
             is_same = before is not None and location.modified and before[:2] == stamp
             if span[0] < span[1] and not (was_finished and is_same):
                 with self._files.open(location, self._fields) as reader:
+                    self._ready.maxsize = reader.batches_ahead
                     if before and span != WHOLE and before.size != location.size:
                         raise reader.changed()
                     for piece in reader.pieces(span, before and Mark(before.done, before.digest)):
