@@ -18,6 +18,7 @@ from stream_clf.learners import DEFAULT, from_spec
 from .harness import STREAM_CLF, Results, data_folder, median_seconds, run_process
 
 SLOW_GRID = "kernel-svm:budget=4096,gamma=0.01..0.1@4"
+SLOW_MODEL = "kernel-svm:budget=4096"
 MERGED = ("logistic", "lda", "kernel-svm", DEFAULT)
 FILE_ROWS = 500_000
 GRID = "logistic:l2=1e-7..1e-2@8,learning_rate=0.03..1@4"
@@ -108,7 +109,7 @@ def main():
     parser.add_argument("parts", nargs="*", help="split, sweep, grid or rounds (default: all)")
     parser.add_argument("--model", default=DEFAULT, help="the model whose log is split")
     parser.add_argument("--files", type=int, default=16, help="the length of that log")
-    parser.add_argument("--repeats", type=int, default=1)
+    parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
     parts = arguments.parts or ["split", "sweep", "grid", "rounds"]
     for model in dict.fromkeys([*MERGED, arguments.model]):  # so that nothing is left to compile
@@ -116,6 +117,7 @@ def main():
     results = Results()
     if "split" in parts:
         two_workers(results, "Split", arguments.model, arguments.files, arguments.repeats)
+        two_workers(results, "Split", SLOW_MODEL, 4, arguments.repeats)
     if "sweep" in parts:
         two_workers(results, "Sweep", SLOW_GRID, 1, arguments.repeats)
     if "grid" in parts:
