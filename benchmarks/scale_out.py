@@ -18,7 +18,6 @@ from stream_clf.learners import DEFAULT, from_spec
 from .harness import STREAM_CLF, Results, data_folder, median_seconds, run_process
 
 SLOW_GRID = "kernel-svm:budget=4096,gamma=0.01..0.1@4"
-SLOW_MODEL = "kernel-svm:budget=4096"
 MERGED = ("logistic", "lda", "kernel-svm", DEFAULT)
 FILE_ROWS = 500_000
 GRID = "logistic:l2=1e-7..1e-2@8,learning_rate=0.03..1@4"
@@ -117,7 +116,6 @@ def main():
     results = Results()
     if "split" in parts:
         two_workers(results, "Split", arguments.model, arguments.files, arguments.repeats)
-        two_workers(results, "Split", SLOW_MODEL, 4, arguments.repeats)
     if "sweep" in parts:
         two_workers(results, "Sweep", SLOW_GRID, 1, arguments.repeats)
     if "grid" in parts:

@@ -20,6 +20,7 @@ from .peers import LOSSES, batch_peer, event_peer
 SLICE_SECONDS = 0.012
 LONG_SECONDS = 0.15
 LONGEST_REPLAY_SECONDS = 4
+MOST_VALUES = 150_000_000
 EVENTS = 2000
 
 
@@ -160,9 +161,9 @@ def replays(learner, shape, long_rows):
 
 
 def _long(learner, shape, kind, most):
-    """As many rows, by factors of ten, as we replay in a few seconds."""
+    """As many rows, by factors of ten, as we replay in a few seconds and can make in memory."""
     rows = min(10_000, most)
-    while rows < most:
+    while rows < most and 10 * rows * shape.present <= MOST_VALUES:
         path, start = written(shape, rows, kind), time.perf_counter()
         replay(path, learner)
         if 10 * (time.perf_counter() - start) > LONGEST_REPLAY_SECONDS:
