@@ -4,6 +4,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from .foreign import start_of
 from .kernel import compiled, inlined
 from .state import Bytes
 
@@ -24,10 +25,6 @@ def word_at(data: Bytes, at: int) -> Word:
 
 def put_word(data: Bytes, at: int, word: Word) -> None:
     data[at : at + 8] = list(int(word).to_bytes(8, "little"))
-
-
-def address_at(data: Bytes, at: int) -> int:
-    return int(data.ctypes.data + at)
 
 
 def prefetch(values: Any, at: int) -> None:
@@ -52,7 +49,7 @@ def two_words(data: Bytes, at: int, end: int) -> tuple[Word, Word]:
     if left >= 16:
         return word_at(data, at), word_at(data, at + 8)
     # Reading past the end is harmless within one page of memory.
-    if left > 0 and address_at(data, at) % _SMALLEST_PAGE <= _SMALLEST_PAGE - 16:
+    if left > 0 and (start_of(data) + at) % _SMALLEST_PAGE <= _SMALLEST_PAGE - 16:
         low, high = word_at(data, at), word_at(data, at + 8)
         return low & _FIRST_BYTES[left, 0], high & _FIRST_BYTES[left, 1]
     return _words_by_bytes(data, at, end)

@@ -26,10 +26,6 @@ def _store(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return context.get_dummy_value()
 
 
-def _address_as_number(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    return builder.ptrtoint(_address(context, builder, signature, values), _WORD)
-
-
 def _prefetch(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     data = _address(context, builder, signature, values)
     # To read it, into every level of the cache, as data.
@@ -51,7 +47,6 @@ def _zero_bytes(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.lshr(builder.cttz(values[0], ir.IntType(1)(0)), _WORD(3))
 
 
-_define(bytewise.address_at, lambda data, at: types.int64, _address_as_number)
 _define(bytewise.folded_product, lambda first, second: types.uint64, _folded_product)
 _define(bytewise.prefetch, lambda values, at: types.none, _prefetch)
 _define(bytewise.word_at, lambda data, at: types.uint64, _load)

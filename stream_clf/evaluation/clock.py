@@ -82,10 +82,8 @@ class Clock(State):
             stamps = np.full(count, self.now)
             return Stamped(stamps, stamps)
         stamps, nows = np.empty(count, np.int64), np.empty(count, np.int64)
-        before, revised = (
-            self.now,
-            _stamp(self, np.ascontiguousarray(times, np.int64), stamps, nows),
-        )
+        before = self.now
+        revised = _stamp(self, np.ascontiguousarray(times, np.int64), stamps, nows)
         return Stamped(stamps, nows, None if revised == NO_TIME else Revision(before, revised))
 
     def after(self, times: Ints) -> int:

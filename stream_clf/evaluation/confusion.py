@@ -40,7 +40,7 @@ def _count(confusion: Confusion, scored: Scored, choices: Ints, out: FloatCube) 
         end = scored.ends[window] if window < len(scored.ends) else len(choices)
         pane = confusion.pane
         for i in range(start, end):
-            true, choice = np.uint64(scored.truth[i] + 1), np.uint64(choices[i] + 1)
+            true, choice = scored.truth[i] + 1, choices[i] + 1
             total[true, choice] += scored.weights[i]
             if len(by_pane):
                 by_pane[pane, true, choice] += scored.weights[i]

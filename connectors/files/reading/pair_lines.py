@@ -73,7 +73,8 @@ class PairLines(State):
                 is_number = first < stop == at
             if at == first and not (self.has_namespaces and is_number):
                 return _BAD_PAIR
-            role = self._role(size, prefix_role)
+            key = key_of(self.name, 0, size)
+            role = self.special.find(self.name[:size], key, prefix_role)[0]
             if is_namespace:
                 if not is_number:
                     return _BAD_PAIR
@@ -81,13 +82,14 @@ class PairLines(State):
                 if size:
                     self.name[size], prefix = _DOT, size + 1
             elif role != DROP:
-                field, text = size, data[first:at]
+                field, field_key, text = size, key, data[first:at]
                 is_word = at == first and is_number and scale == 1 and self.reads_words
                 if is_word:
                     field, text = self._split_word(prefix, size)
-                    role = self._role(field, role)
+                    field_key = key_of(self.name, 0, field)
+                    role = self.special.find(self.name[:field], field_key, role)[0]
                 if role != DROP and (is_word or not is_number or (role != BY_VALUE and at > first)):
-                    entries, field_key = self.writer.entry_count, key_of(self.name, 0, field)
+                    entries = self.writer.entry_count
                     read = self.writer.add_text(self.name[:field], field_key, role, text)
                     if self.writer.entry_count == entries:
                         value = value if is_word else read
@@ -96,12 +98,8 @@ class PairLines(State):
                     else:
                         return _BAD_PAIR
                 if role != DROP:
-                    self._add(size, value * scale)
+                    self._add(size, key, value * scale)
         return 0
-
-    @compiled
-    def _role(self, size: int, inherited: int) -> int:
-        return self.special.find(self.name[:size], key_of(self.name, 0, size), inherited)[0]
 
     @compiled
     def _split_word(self, prefix: int, size: int) -> tuple[int, Bytes]:
@@ -124,9 +122,9 @@ class PairLines(State):
         return at, size
 
     @compiled
-    def _add(self, size: int, value: float) -> None:
+    def _add(self, size: int, key: int, value: float) -> None:
         """The values of a feature that a line repeats add up."""
-        writer, key, mask = self.writer, key_of(self.name, 0, size), len(self.seen) - 1
+        writer, mask = self.writer, len(self.seen) - 1
         first, slot = writer.starts[writer.event_count], key >> 2 & mask
         while self.seen[slot] >= self.line_mark:
             entry = first + self.seen[slot] - self.line_mark

@@ -134,10 +134,8 @@ class ParquetFile(FileReader):
         if causes:
             kept = np.delete(np.arange(size), list(causes))
             captured = {name: texts.take(kept) for name, texts in captured.items()}
-        locate, mark = (
-            functools.partial(self._locate, first, table),
-            Mark(first + size, self._digest),
-        )
+        locate = functools.partial(self._locate, first, table)
+        mark = Mark(first + size, self._digest)
         bytes_done = (self.stream.location.size or 0) * mark.done // self._file.metadata.num_rows
         return Piece(Parsed(events, captured, causes), locate, mark, bytes_done)
 
@@ -151,9 +149,8 @@ class ParquetFile(FileReader):
         events, _, problems = JsonReader(self.fields.roles).read(
             records.data, records.offsets[:-1], records.offsets[1:]
         )
-        dense = self._read(table, [])
-        events.columns, events.matrix = dense.columns, dense.matrix[problems == 0]
-        return events, causes_of(problems, PROBLEMS)
+        matrix = self._read(table, []).matrix[problems == 0]
+        return events.with_matrix(self._numeric, matrix), causes_of(problems, PROBLEMS)
 
     def _read(self, table: Any, texts: list[str]) -> Events:
         """The numeric columns, and these others."""
