@@ -13,7 +13,8 @@ from stream_clf.batch import NONE, Batch, Labels, Reject
 from stream_clf.compiled import Ints
 from stream_clf.errors import InputError
 from stream_clf.features.events import Events
-from stream_clf.features.json_reader import PROBLEMS, JsonReader
+from stream_clf.features.json_form import FormReader
+from stream_clf.features.json_reader import PROBLEMS
 from stream_clf.features.labels import canonical_ids, read_label_sets, read_labels, read_weights
 from stream_clf.features.texts import Texts
 from stream_clf.features.times import AMBIGUOUS, read_times
@@ -124,7 +125,7 @@ class JsonDecoder:
 
     def __init__(self, fields: Fields) -> None:
         self._fields = fields
-        self._reader = JsonReader(fields.roles, fields.captured())
+        self._reader = FormReader(fields.roles, fields.captured())
         self._names_met: list[str] = []
 
     def decode(
@@ -162,7 +163,7 @@ class JsonDecoder:
                 n for n in (*fields.captured(), *fields.roles.by_field()) if n in names
             ]
             if fields != self._fields:
-                self._fields, self._reader = fields, JsonReader(fields.roles, fields.captured())
+                self._fields, self._reader = fields, FormReader(fields.roles, fields.captured())
 
 
 def _ids_or_keys(ids: Texts | None, keys: Texts, records: Ints) -> Texts:

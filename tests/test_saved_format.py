@@ -50,7 +50,7 @@ def test_a_later_version_is_refused(monkeypatch):
 @pytest.mark.parametrize(
     ("key", "spoil", "message"),
     [
-        ("fields", lambda fields: fields.replace("pull", "push"), "fields differ: rule.pull"),
+        ("fields", lambda fields: fields.replace("l1", "l3"), "fields differ: rule.l1"),
         ("numbers", lambda numbers: numbers[:-1], "not one that this release wrote"),
         ("numbers", lambda numbers: numbers + 1, "sizes of its arrays"),
         ("numbers", lambda numbers: -numbers, "sizes of its arrays"),

@@ -1,4 +1,4 @@
-"""Eight bytes at once, as one unsigned word whose lowest byte is the first."""
+"""Many bytes at once: eight as a word whose lowest byte is the first, or a bit for each."""
 
 from typing import Any, TypeAlias
 
@@ -14,8 +14,10 @@ EVERY_BYTE = np.uint64(0x0101010101010101)
 HIGH_BITS = np.uint64(0x8080808080808080)
 LOWER_CASE_BITS = np.uint64(0x2020202020202020)
 
+STRIDE = 64
+
 _SMALLEST_PAGE = 4096
-_FIRST_BYTES = (np.tri(16, k=-1, dtype=np.uint8) * np.uint8(255)).view(np.uint64)
+_FIRST_BYTES = (np.tri(17, 16, k=-1, dtype=np.uint8) * np.uint8(255)).view(np.uint64)
 
 
 def word_at(data: Bytes, at: int) -> Word:
@@ -37,9 +39,43 @@ def folded_product(first: Word, second: Word) -> Word:
     return np.uint64(upper ^ lower)
 
 
-def zero_bytes_before(word: Word) -> int:
-    """How many of the first bytes are zero, up to 8."""
-    return 8 - len(int(word).to_bytes(8, "little").lstrip(b"\0"))
+def lowest_bit(bits: Word) -> int:
+    """The position of the lowest bit that is set, or 64."""
+    return ((int(bits) | 1 << 64) & -(int(bits) | 1 << 64)).bit_length() - 1
+
+
+def bit_count(bits: Word) -> int:
+    return int(bits).bit_count()
+
+
+def bits_between(low: Word, high: Word, least: int, most: int) -> int:
+    """A bit for each of sixteen bytes that lies in this range."""
+    values = (int(high) << 64 | int(low)).to_bytes(16, "little")
+    return sum(1 << i for i, byte in enumerate(values) if least <= byte <= most)
+
+
+def bits_in_stride(data: Bytes, at: int, byte: int) -> Word:
+    """A bit for each of `STRIDE` bytes, which must exist, that is this byte."""
+    return np.packbits(data[at : at + STRIDE] == byte, bitorder="little").view(np.uint64)[0]
+
+
+@compiled
+def may_read_sixteen(data: Bytes, at: int) -> bool:
+    """From a byte that exists. Reading past the end is harmless within one page of memory."""
+    return (start_of(data) + at) % _SMALLEST_PAGE <= _SMALLEST_PAGE - 16
+
+
+@compiled
+def copy_sixteen(source: Bytes, start: int, target: Bytes, at: int) -> None:
+    low, high = word_at(source, start), word_at(source, start + 8)
+    put_word(target, at, low)
+    put_word(target, at + 8, high)
+
+
+@compiled
+def first_bytes(low: Word, high: Word, count: int) -> tuple[Word, Word]:
+    """With zeros from `count` on, which is 16 at most."""
+    return low & _FIRST_BYTES[count, 0], high & _FIRST_BYTES[count, 1]
 
 
 @inlined
@@ -48,10 +84,8 @@ def two_words(data: Bytes, at: int, end: int) -> tuple[Word, Word]:
     left = end - at
     if left >= 16:
         return word_at(data, at), word_at(data, at + 8)
-    # Reading past the end is harmless within one page of memory.
-    if left > 0 and (start_of(data) + at) % _SMALLEST_PAGE <= _SMALLEST_PAGE - 16:
-        low, high = word_at(data, at), word_at(data, at + 8)
-        return low & _FIRST_BYTES[left, 0], high & _FIRST_BYTES[left, 1]
+    if left > 0 and may_read_sixteen(data, at):
+        return first_bytes(word_at(data, at), word_at(data, at + 8), left)
     return _words_by_bytes(data, at, end)
 
 
@@ -65,36 +99,35 @@ def _words_by_bytes(data: Bytes, at: int, end: int) -> tuple[Word, Word]:
 
 
 @compiled
-def flag_first(word: Word, byte: int) -> Word:
-    """A word whose first byte that is not zero stands where `byte` first does."""
-    return flag_first_below(word ^ EVERY_BYTE * np.uint64(byte), 1)
+def bits_equal(low: Word, high: Word, byte: int) -> int:
+    return bits_between(low, high, byte, byte)
 
 
 @compiled
-def flag_first_below(word: Word, byte: int) -> Word:
-    return (word - EVERY_BYTE * np.uint64(byte)) & ~word & HIGH_BITS
-
-
-@compiled
-def flag_between(word: Word, least: int, most: int) -> Word:
-    """Flag each byte in this range. That is only right up to the first that is no ASCII."""
-    above = word + EVERY_BYTE * np.uint64(0x7F - most)
-    return word + EVERY_BYTE * np.uint64(0x80 - least) & ~above & HIGH_BITS
-
-
-@compiled
-def first_flagged(low: Word, high: Word) -> int:
-    """How many of sixteen bytes stand before the first that is not zero."""
-    size = zero_bytes_before(low)
-    return size + (zero_bytes_before(high) & -(size >> 3))
+def first_of(bits: int) -> int:
+    """How many of sixteen bytes stand before the first whose bit is set."""
+    return lowest_bit(bits | 1 << 16)
 
 
 @compiled
 def first_of_either(low: Word, high: Word, first: int, second: int) -> int:
-    return first_flagged(
-        flag_first(low, first) | flag_first(low, second),
-        flag_first(high, first) | flag_first(high, second),
-    )
+    return first_of(bits_equal(low, high, first) | bits_equal(low, high, second))
+
+
+@inlined
+def bits_from(data: Bytes, at: int, byte: int) -> Word:
+    """As `bits_in_stride`, but up to the end of the data at most."""
+    if at + STRIDE <= len(data):
+        return bits_in_stride(data, at, byte)
+    return _bits_by_bytes(data[at:], byte)
+
+
+@compiled
+def _bits_by_bytes(data: Bytes, byte: int) -> Word:
+    bits = np.uint64(0)
+    for i in range(len(data)):
+        bits |= np.uint64(data[i] == byte) << np.uint64(i)
+    return bits
 
 
 @inlined

@@ -6,10 +6,10 @@ from llvmlite import ir
 from numba.core import cgutils, types
 
 from . import bytewise
-from .lanes_lowering import _define
+from .lanes_lowering import _define, _spread
 from .memory_lowering import data_of
 
-_WORD = ir.IntType(64)
+_BYTE, _WORD = ir.IntType(8), ir.IntType(64)
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -43,12 +43,45 @@ def _folded_product(context: Any, builder: Any, signature: Any, values: Any) -> 
     return builder.trunc(builder.xor(product, builder.lshr(product, wide(64))), _WORD)
 
 
-def _zero_bytes(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    return builder.lshr(builder.cttz(values[0], ir.IntType(1)(0)), _WORD(3))
+def _lowest_bit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return builder.cttz(values[0], ir.IntType(1)(0))
+
+
+def _bit_count(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return builder.ctpop(values[0])
+
+
+def _every_byte(builder: Any, value: Any, count: int) -> Any:
+    return _spread(builder, builder.trunc(value, _BYTE), count)
+
+
+def _as_bits(builder: Any, flags: Any) -> Any:
+    return builder.zext(builder.bitcast(flags, ir.IntType(flags.type.count)), _WORD)
+
+
+def _bits_between(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    *words, least, most = values
+    pair = ir.VectorType(_WORD, 2)(ir.Undefined)
+    for place, word in enumerate(words):
+        pair = builder.insert_element(pair, word, _WORD(place))
+    text = builder.bitcast(pair, ir.VectorType(_BYTE, 16))
+    above = builder.sub(text, _every_byte(builder, least, 16))
+    span = _every_byte(builder, builder.sub(most, least), 16)
+    return _as_bits(builder, builder.icmp_unsigned("<=", above, span))
+
+
+def _bits_in_stride(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    wanted = _every_byte(builder, values[2], bytewise.STRIDE)
+    address = _address(context, builder, signature, values)
+    text = builder.load(builder.bitcast(address, wanted.type.as_pointer()), align=1)
+    return _as_bits(builder, builder.icmp_unsigned("==", text, wanted))
 
 
 _define(bytewise.folded_product, lambda first, second: types.uint64, _folded_product)
 _define(bytewise.prefetch, lambda values, at: types.none, _prefetch)
 _define(bytewise.word_at, lambda data, at: types.uint64, _load)
 _define(bytewise.put_word, lambda data, at, word: types.none, _store)
-_define(bytewise.zero_bytes_before, lambda word: types.int64, _zero_bytes)
+_define(bytewise.lowest_bit, lambda bits: types.int64, _lowest_bit)
+_define(bytewise.bit_count, lambda bits: types.int64, _bit_count)
+_define(bytewise.bits_between, lambda low, high, least, most: types.int64, _bits_between)
+_define(bytewise.bits_in_stride, lambda data, at, byte: types.uint64, _bits_in_stride)

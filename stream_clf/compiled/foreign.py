@@ -38,6 +38,11 @@ def array_at(address: int, size: int, like: Any) -> Any:
     return np.frombuffer(memory, like.dtype)
 
 
+def flattened(matrix: Any) -> Any:
+    """A view in one dimension."""
+    return matrix.reshape(-1)
+
+
 def int_at(address: int) -> int:
     return _WORD.from_address(int(address)).value
 

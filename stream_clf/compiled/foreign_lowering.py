@@ -28,6 +28,11 @@ def _array_at(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return array_of(context, builder, signature.return_type, data, [count])
 
 
+def _flattened(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    count = context.make_array(signature.args[0])(context, builder, values[0]).nitems
+    return array_of(context, builder, signature.return_type, data_of(builder, values[0]), [count])
+
+
 def _int_at(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.load(builder.inttoptr(values[0], _WORD.as_pointer()), align=1)
 
@@ -61,6 +66,7 @@ def _type_as_pointer(_: Any, address: Any) -> Any:
 as_pointer = intrinsic(_type_as_pointer)
 
 _define(foreign.array_at, lambda address, size, like: types.Array(like, 1, "C"), _array_at)
+_define(foreign.flattened, lambda matrix: matrix.copy(ndim=1), _flattened)
 _define(foreign.int_at, lambda address: types.int64, _int_at)
 _define(foreign.start_of, lambda values: types.int64, _start_of)
 _define(foreign.call, lambda function, first, second: types.int64, _call)

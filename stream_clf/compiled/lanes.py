@@ -43,6 +43,11 @@ def count_below(integers: Any, start: int, bound: int) -> int:
     return int(np.count_nonzero(integers[lanes(start)] < bound))
 
 
+def first_equal_or_zero(integers: Any, start: int, value: int) -> int:
+    """Which of the eight integers from `start` on is the first such, or 8 if none is."""
+    return int(np.append(np.isin(integers[lanes(start)], (value, 0)), True).argmax())
+
+
 def total(values: Lanes) -> float:
     """The sum over lanes, always in the same order."""
     return float(np.sum(values))

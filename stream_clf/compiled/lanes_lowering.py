@@ -48,11 +48,9 @@ def _define(function: Any, result_of: Callable[..., Any], emit: Callable[..., An
     infer_global(function)(Template)
 
 
-def _spread(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(
-        ir.VectorType(value.type, lanes.WIDTH)(ir.Undefined), value, _INT32(0)
-    )
-    return builder.shuffle_vector(first, first, ir.VectorType(_INT32, lanes.WIDTH)(None))
+def _spread(builder: Any, value: Any, count: int = lanes.WIDTH) -> Any:
+    first = builder.insert_element(ir.VectorType(value.type, count)(ir.Undefined), value, _INT32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT32, count)(None))
 
 
 def _elementwise(function: Any, emit: Callable[..., Any], result: Any = FLOATS) -> None:
@@ -170,12 +168,23 @@ def _scattered(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return cgutils.pack_array(builder, positions)
 
 
+def _compared(builder: Any, integers: Any, start: Any, symbol: str, value: Any) -> Any:
+    """A bit for each of eight integers."""
+    values = _spread(builder, value)
+    first = builder.gep(data_of(builder, integers), [start])
+    loaded = builder.load(builder.bitcast(first, values.type.as_pointer()), align=8)
+    bits = builder.bitcast(builder.icmp_signed(symbol, loaded, values), ir.IntType(lanes.WIDTH))
+    return builder.zext(bits, _INT64)
+
+
 def _count_below(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    data = data_of(builder, values[0])
-    bounds = _spread(builder, values[2])
-    address = builder.bitcast(builder.gep(data, [values[1]]), bounds.type.as_pointer())
-    below = builder.icmp_signed("<", builder.load(address, align=8), bounds)
-    return builder.ctpop(builder.zext(builder.bitcast(below, ir.IntType(lanes.WIDTH)), _INT64))
+    return builder.ctpop(_compared(builder, values[0], values[1], "<", values[2]))
+
+
+def _first_equal_or_zero(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    equal, zero = (_compared(builder, values[0], values[1], "==", v) for v in (values[2], _INT64(0)))
+    bits = builder.or_(builder.or_(equal, zero), _INT64(1 << lanes.WIDTH))
+    return builder.cttz(bits, ir.IntType(1)(1))
 
 
 def _as_float(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -188,6 +197,7 @@ _define(lanes.lanes, lambda start: INDEX, lambda context, builder, signature, va
 _define(lanes.spread, lambda value: FLOATS, _as_float)
 _define(lanes.scattered, lambda positions, start: SCATTERED, _scattered)
 _define(lanes.count_below, lambda integers, start, bound: types.int64, _count_below)
+_define(lanes.first_equal_or_zero, lambda integers, start, value: types.int64, _first_equal_or_zero)
 _define(lanes.total, lambda values: types.float64, _total)
 _define(lanes.sums_before, lambda values: FLOATS, _sums_before)
 _define(lanes.last, lambda values: types.float64, _last)

@@ -332,13 +332,14 @@ def address_of(values: NDArray[Any]) -> int:
 _WORD_AT = ctypes.c_int64.from_address
 
 
+def aligned_zeros(sizes: Sequence[int], dtype: str) -> NDArray[Any]:
+    padded = np.zeros(math.prod(sizes) + 16, dtype)
+    return np.ndarray(sizes, padded.dtype, padded, -address_of(padded) % CACHE_LINE)
+
+
 def _filled(sizes: Sequence[int], field: Field) -> NDArray[Any]:
-    size = math.prod(sizes)
-    if size >= 8 and field.kind.dtype.startswith("float"):
-        padded = np.zeros(size + 16, field.kind.dtype)
-        values = np.ndarray(sizes, padded.dtype, padded, -address_of(padded) % CACHE_LINE)
-    else:
-        values = np.zeros(sizes, field.kind.dtype)
+    takes_lanes = field.kind.dtype.startswith("float") and math.prod(sizes) >= 8
+    values = (aligned_zeros if takes_lanes else np.zeros)(sizes, field.kind.dtype)
     if field.shape.fill:
         values.fill(field.shape.fill)
     return values

@@ -3,10 +3,12 @@
 import math
 
 from ..compiled import Floats, Ints, State, compiled, scratch
-from ..compiled.lanes import WIDTH, lanes, scattered, spread, total
+from ..compiled.lanes import WIDTH, lanes, spread, total
 
 SLOTS = "slots"
 """The axis with a place for each feature that a model knows."""
+DENSE = "dense slots"
+"""An axis as long as `Example.dense`."""
 FEWEST_SLOTS = 2 * WIDTH
 COORDINATES = "coordinates"
 """The axis of `Example.vector`."""
@@ -40,25 +42,9 @@ class Example(State):
     keys: Ints = scratch(PRESENT)
     # A column of the batch's matrix, or the number of columns plus an entry.
     sources: Ints = scratch(PRESENT)
+    has_numbers: bool = scratch()  # beyond the dense ones
     unknown: int = scratch()
     unusable: int = scratch()
-
-    @compiled
-    def dot(self, weights: Floats) -> float:
-        """The inner product with weights by slot."""
-        sums = spread(0.0)
-        for start in range(0, self.dense, WIDTH):
-            sums += weights[lanes(start)] * self.values[lanes(start)]
-        for start in range(self.dense, self.size, WIDTH):
-            sums += weights[scattered(self.slots, start)] * self.values[lanes(start)]
-        return total(sums)
-
-    @compiled
-    def add_to(self, weights: Floats, factor: float) -> None:
-        for start in range(0, self.dense, WIDTH):
-            weights[lanes(start)] += factor * self.values[lanes(start)]
-        for i in range(self.dense, self.size):
-            weights[self.slots[i]] += factor * self.values[i]
 
     @compiled
     def squared_norm(self) -> float:

@@ -59,7 +59,7 @@ class Featurizer(State):
         example, scaler = self.example, self.scaler
         for start in range(0, example.dense, WIDTH):
             example.values[lanes(start)] = scaler.scaled(lanes(start), example.given[lanes(start)])
-        for i in range(example.dense, example.size):
+        for i in range(example.dense, example.size if example.has_numbers else 0):
             slot = example.slots[i]
             if is_token(example.keys[i]):
                 example.values[i] = example.given[i] * (slot != example.dense)
@@ -141,10 +141,13 @@ class Featurizer(State):
     def _learn_others(self, feed: Feed) -> bool:
         example, projection, uses = self.example, self.projection, self.vocabulary.uses
         self._admit_unknown(feed)
-        changed = False
+        for slot in example.slots[example.dense : example.size]:
+            uses[slot] += 1
+        uses[example.dense], changed = 0, False
+        if not example.has_numbers and not projection.max_width:
+            return False
         for i in range(example.dense, example.size):
             slot, row = example.slots[i], -1
-            uses[slot] += slot != example.dense
             if not is_token(example.keys[i]) and slot != example.dense:
                 row = self.rows[slot]
                 changed |= self.scaler.learn(row, example.given[i], self.events + 1)

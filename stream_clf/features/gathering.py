@@ -10,6 +10,7 @@ from ..compiled.bytewise import prefetch
 from ..compiled.lanes import WIDTH, count_below, lanes, scattered, spread
 from .events import Events
 from .example import PRESENT, Example, is_usable
+from .keys import is_token
 from .vocabulary import Vocabulary
 
 _ALL_BUT_SIGN = 2**63 - 1
@@ -76,13 +77,40 @@ class Gatherer(State):
             found = numbers[scattered(feed.dense_columns, start)] if len(numbers) else spread(0.0)
             example.given[lanes(start)] = found + feed.dense_gaps[lanes(start)]
         example.size, example.unknown, example.unusable = example.dense, 0, 0
-        if feed.other_count or feed.events.starts[row + 1] > feed.events.starts[row]:
-            self._gather_others(feed, row, vocabulary, example)
+        first, end = feed.events.starts[row], feed.events.starts[row + 1]
+        example.has_numbers = feed.other_count > 0 or _has_numbers(feed.events.keys[first:end])
+        if example.has_numbers:
+            self._gather_mixed(feed, row, vocabulary, example)
+        elif first < end:
+            self._gather_tokens(feed.events, first, end, vocabulary, example)
 
     @compiled
-    def _gather_others(
-        self, feed: Feed, row: int, vocabulary: Vocabulary, example: Example
+    def _gather_tokens(
+        self, events: Events, first: int, end: int, vocabulary: Vocabulary, example: Example
     ) -> None:
+        """As `_gather_mixed`, but faster: no token is dense, and its value is always 1."""
+        keys, place, unknown = events.keys[first:end], example.dense, 0
+        count, is_ordered = len(keys), _is_ascending(keys)
+        if not is_ordered:
+            for i in range(count):
+                self.keys[i] = keys[i]
+            count = _order_by_key(self.keys, count, self.order)
+        for rank in range(count):
+            i = rank if is_ordered else self.order[rank]
+            key = example.keys[place] = keys[i]
+            example.sources[place] = events.matrix.shape[1] + first + i
+            slot = vocabulary.find(key)
+            example.slots[place] = max(slot, example.dense)
+            self.unknown[unknown] = place
+            place, unknown = place + 1, unknown + (slot < 0)
+        for start in range(example.dense, place, WIDTH):
+            example.given[lanes(start)] = example.values[lanes(start)] = spread(1.0)
+        for i in self.unknown[:unknown]:
+            example.values[i] = 0.0
+        example.size, example.unknown = place, unknown
+
+    @compiled
+    def _gather_mixed(self, feed: Feed, row: int, vocabulary: Vocabulary, example: Example) -> None:
         events, numbers = feed.events, feed.events.matrix[row]
         size = dense = example.dense
         for column in feed.other_columns[: feed.other_count]:
@@ -129,6 +157,22 @@ class Gatherer(State):
             else:
                 example.unusable += value == value
         return size
+
+
+@compiled
+def _has_numbers(keys: Ints) -> bool:
+    common = 1
+    for key in keys:
+        common &= key
+    return not is_token(common)
+
+
+@compiled
+def _is_ascending(keys: Ints) -> bool:
+    falls = 0
+    for i in range(1, len(keys)):
+        falls |= keys[i] <= keys[i - 1]
+    return not falls
 
 
 @compiled

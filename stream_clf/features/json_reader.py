@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..compiled import Bytes, IntMatrix, Ints, State, compiled, kernel, scratch
+from ..compiled import Bytes, IntMatrix, Ints, State, compiled, inlined, kernel, scratch
 from ..limits import (
     LONG_NAME,
     MAX_NAME_BYTES,
@@ -16,11 +16,12 @@ from ..limits import (
     TOO_WIDE,
 )
 from .events import Events
-from .json_text import QUOTE, scan_bare_value, skip_spaces, unescape
-from .keys import key_of
-from .roles import BY_VALUE, DROP, Roles
+from .json_text import QUOTE, plain_size, scan_bare_value, skip_spaces, unescape
+from .keys import CATEGORY_MARK, key_of
+from .roles import BY_VALUE, DROP, TEXT, Roles
 from .special_fields import SpecialFields
 from .texts import Texts, copy_bytes
+from .values import is_plain_category
 from .writer import EventWriter
 
 _OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_LIST, _CLOSE_LIST, _COMMA, _COLON, _DOT, _ZERO = b"{}[],:.0"
@@ -105,7 +106,7 @@ class JsonReader(State):
         captured_before = self.captured_size
         for row in range(2 * self.capture_count):
             self.captured_spans[row, self.writer.event_count] = 0
-        problem = _TOO_LONG if end - start > MAX_RECORD_BYTES else self._flatten(data, start, end)
+        problem = _TOO_LONG if end - start > MAX_RECORD_BYTES else self._read(data, start, end)
         if self.writer.event_is_too_large():
             problem = _TOO_WIDE
         elif self.writer.overflowed:
@@ -117,6 +118,10 @@ class JsonReader(State):
         else:
             self.writer.keep_event()
         return problem
+
+    @compiled
+    def _read(self, data: Bytes, start: int, end: int) -> int:
+        return self._flatten(data, start, end)
 
     @compiled
     def _flatten(self, data: Bytes, at: int, end: int) -> int:
@@ -157,25 +162,51 @@ class JsonReader(State):
                 self.closers[depth] = _CLOSE_OBJECT if byte == _OPEN_OBJECT else _CLOSE_LIST
                 at += 1
                 continue
-            if byte == QUOTE:
-                stop, text_size = unescape(data, at, end, self.text, 0)
-                text, value = self.text[:text_size], np.nan
-            else:
-                value, stop = scan_bare_value(data, at, end)
-                text = data[at:stop] if value == value else data[at:at]
-            if stop <= at:
+            is_listed = self.closers[depth] == _CLOSE_LIST
+            field = (self.name_sizes[depth], self.name_keys[depth]) if is_listed else (size, key)
+            at = self._read_value(data, at, end, self.name[:size], key, field, role, capture)
+            if at < 0:
                 return _BROKEN
-            at = stop
-            if role == DROP:
-                self._capture(capture, text)
-                continue
-            if byte == QUOTE or role != BY_VALUE:
-                listed = self.closers[depth] == _CLOSE_LIST
-                field = self.name[: self.name_sizes[depth] if listed else size]
-                field_key = self.name_keys[depth] if listed else key
-                value = self.writer.add_text(field, field_key, role, text)
-            self.writer.add_number(self.name[:size], key, value)
         return 0 if skip_spaces(data, at, end)[0] == end else _BROKEN
+
+    @inlined
+    def _read_value(
+        self,
+        data: Bytes,
+        at: int,
+        end: int,
+        name: Bytes,
+        key: int,
+        field: tuple[int, int],
+        role: int,
+        capture: int,
+    ) -> int:
+        """Take a value that is no object or list. Return its end, or -1 if it is broken.
+
+        A text belongs to `field`, which is given as a size of the name's start, and its key.
+        """
+        is_string = at < end and data[at] == QUOTE
+        if is_string and role != DROP and role != TEXT:
+            size = plain_size(data, at + 1, end)
+            if is_plain_category(data, at + 1, size):
+                name = name[: field[0]]
+                self.writer.add_short_token(name, field[1], CATEGORY_MARK, data, at + 1, size)
+                return at + size + 2
+        if is_string:
+            stop, text_size = unescape(data, at, end, self.text, 0)
+            text, value = self.text[:text_size], np.nan
+        else:
+            value, stop = scan_bare_value(data, at, end)
+            text = data[at:stop] if value == value else data[at:at]
+        if stop <= at:
+            return -1
+        if role == DROP:
+            self._capture(capture, text)
+            return stop
+        if is_string or role != BY_VALUE:
+            value = self.writer.add_text(name[: field[0]], field[1], role, text)
+        self.writer.add_number(name, key, value)
+        return stop
 
     @compiled
     def _read_name(self, depth: int, data: Bytes, at: int, end: int) -> tuple[int, int]:

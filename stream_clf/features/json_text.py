@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ..compiled import Bytes, compiled, inlined
-from ..compiled.bytewise import first_of_either, put_word, two_words
+from ..compiled.bytewise import Word, first_of_either, put_word, two_words, word_at
 from .numbers import scan_number
 
 QUOTE, _BACKSLASH, _SPACE, _U = b'"\\ u'
@@ -35,9 +35,14 @@ def skip_spaces(data: Bytes, at: int, end: int) -> tuple[int, int]:
 
 
 @compiled
+def is_null(word: Word) -> bool:
+    return bool(word & np.uint64(0xFFFFFFFF) == _NULL)
+
+
+@compiled
 def scan_bare_value(data: Bytes, start: int, end: int) -> tuple[float, int]:
     """Read a number or a literal. Return its value and its end, which is `start` if it is none."""
-    if two_words(data, start, min(start + 4, end))[0] == _NULL:
+    if is_null(two_words(data, start, end)[0]):
         return math.nan, start + 4
     value, stop = scan_number(data, start, end)
     if stop > start:
@@ -49,6 +54,15 @@ def scan_bare_value(data: Bytes, start: int, end: int) -> tuple[float, int]:
         if _LITERAL_BYTES[i, size] == 0:
             return _LITERAL_VALUES[i], start + size
     return value, start
+
+
+@compiled
+def plain_size(data: Bytes, start: int, end: int) -> int:
+    """Of a short string without escapes whose sixteen bytes are there to read, or else 0."""
+    if start + 17 > len(data):
+        return 0
+    size = first_of_either(word_at(data, start), word_at(data, start + 8), QUOTE, _BACKSLASH)
+    return size if start + size < end and data[start + size] == QUOTE else 0
 
 
 @inlined

@@ -7,7 +7,7 @@ so that an event whose fields are in key order has its tokens in key order too.
 import numpy as np
 
 from ..compiled import Bytes, Ints, compiled, inlined, kernel
-from ..compiled.bytewise import folded_product, two_words
+from ..compiled.bytewise import Word, folded_product, two_words
 from .texts import Texts
 
 # In a token's name, these stand between the field and the category or word.
@@ -22,13 +22,29 @@ _SHOWN_MARKS = {CATEGORY_MARK: "=", WORD_MARK: ":"}
 @inlined
 def hash_of(seed: int, data: Bytes, start: int, end: int) -> int:
     """Two rounds of multiplying and folding for each sixteen bytes, after Wang Yi's wyhash."""
-    running = np.uint64(seed + (end - start + 1) * 0x1E3779B97F4A7C15)
+    running = _seeded(seed, end - start)
     while True:
         low, high = two_words(data, start, end)
-        mixed = folded_product(low ^ _FIRST_FACTOR, high ^ running)
-        running, start = folded_product(mixed ^ running, _SECOND_FACTOR), start + 16
+        running, start = _mixed(running, low, high), start + 16
         if start >= end:
             return int(np.int64(running))
+
+
+@compiled
+def short_hash(seed: int, low: Word, high: Word, size: int) -> int:
+    """`hash_of` sixteen bytes at most, with zeros behind them."""
+    return int(np.int64(_mixed(_seeded(seed, size), low, high)))
+
+
+@compiled
+def _seeded(seed: int, size: int) -> Word:
+    return np.uint64(seed + (size + 1) * 0x1E3779B97F4A7C15)
+
+
+@compiled
+def _mixed(running: Word, low: Word, high: Word) -> Word:
+    mixed = folded_product(low ^ _FIRST_FACTOR, high ^ running)
+    return folded_product(mixed ^ running, _SECOND_FACTOR)
 
 
 @compiled

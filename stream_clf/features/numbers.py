@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from ..compiled import Bytes, compiled, inlined
-from ..compiled.bytewise import EVERY_BYTE, HIGH_BITS, Word, word_at, zero_bytes_before
-from ..compiled.lanes import multiply_add
+from ..compiled import Bytes, Floats, Ints, State, compiled, inlined
+from ..compiled.bytewise import EVERY_BYTE, HIGH_BITS, Word, lowest_bit, word_at
+from ..compiled.lanes import multiply_add, padded
 
 _MAX_EXPONENT = 290
 _PLUS, _MINUS, _POINT, _ZERO, _E = b"+-.0e"
@@ -50,8 +50,12 @@ def short_number(data: Bytes, start: int, end: int) -> tuple[bool, float]:
     Nine bytes from `start` on must exist.
     """
     negative = data[start] == _MINUS
-    size = end - start - negative
-    digits = (word_at(data, start + negative) ^ EVERY_BYTE * np.uint64(_ZERO)) << (-8 * size & 63)
+    return _number_in_word(word_at(data, start + negative), end - start - negative, negative)
+
+
+@inlined
+def _number_in_word(word: Word, size: int, negative: int) -> tuple[bool, float]:
+    digits = (word ^ EVERY_BYTE * np.uint64(_ZERO)) << (-8 * size & 63)
     point = _not_digits(digits) >> 7
     has_point = np.uint64(point != 0)
     before = point - has_point
@@ -59,17 +63,43 @@ def short_number(data: Bytes, start: int, end: int) -> tuple[bool, float]:
     is_plain = (point & before | others & point * np.uint64(0xFF)) == 0
     # The digits before the point move up into its place.
     number = _eight_digits((others & before) << 8 | others & ~before)
-    decimals = (7 - zero_bytes_before(point | np.uint64(1 << 56))) + 8 * negative
-    return is_plain & (int(np.int64(has_point)) < size) & (size <= 8), number / _SIGNED_POWERS[
-        decimals
-    ]
+    decimals = (7 - (lowest_bit(point | np.uint64(1 << 56)) >> 3)) + 8 * negative
+    fits = (int(np.int64(has_point)) < size) & (size <= 8)
+    return is_plain & fits, number / _SIGNED_POWERS[decimals]
+
+
+class ShortNumbers(State):
+    """Reads many spans as `short_number` does, in a loop that LLVM gives vector code."""
+
+    words: Ints
+    sizes: Ints
+    """Doubled, with the sign in the lowest bit."""
+
+    def __init__(self, most: int) -> None:
+        words, sizes = np.zeros((2, padded(most)), np.int64)
+        super().__init__(words=words, sizes=sizes)
+
+    @compiled
+    def note(self, i: int, data: Bytes, start: int, end: int) -> None:
+        negative = data[start] == _MINUS
+        self.words[i], self.sizes[i] = word_at(data, start + negative), 2 * (end - start) - negative
+
+    @compiled
+    def read(self, count: int, values: Floats) -> bool:
+        """Fill whole lanes, with NaN where there is no number. Return whether those are empty."""
+        words, sizes, others = self.words, self.sizes, 0
+        for i in range(padded(count)):
+            is_number, value = _number_in_word(np.uint64(words[i]), sizes[i] >> 1, sizes[i] & 1)
+            values[i] = value if is_number else math.nan
+            others |= 0 if is_number or i >= count else sizes[i]
+        return others == 0
 
 
 @compiled
 def _leading_digits(word: Word) -> tuple[int, int]:
     """The number that the word's first digits make, and how many they are."""
     digits = word ^ EVERY_BYTE * np.uint64(_ZERO)
-    count = zero_bytes_before(_not_digits(digits))
+    count = lowest_bit(_not_digits(digits)) >> 3
     half_shift = 32 - 4 * count
     return _eight_digits(digits << half_shift << half_shift), count
 

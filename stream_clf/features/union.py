@@ -8,7 +8,7 @@ import numpy as np
 
 from ..compiled import Floats, Ints, State, kernel
 from ..compiled.lanes import padded
-from .example import COORDINATES, FEWEST_SLOTS, PRESENT, SLOTS
+from .example import COORDINATES, DENSE, FEWEST_SLOTS, PRESENT, SLOTS
 from .featurizer import Featurizer
 from .scaler import HORIZON, NUMBERS, Scaler
 from .texts import Texts
@@ -159,5 +159,6 @@ def align(model: State, own: Featurizer, merged: Featurizer) -> tuple[Floats, ..
             np.where(varied, (new_centre - centre) * gain, 0),
         )
     model.rearrange(SLOTS, slots)
+    model.resize(DENSE, merged.example.dense)
     model.rearrange(COORDINATES, coordinates)
     return tuple(conversion)

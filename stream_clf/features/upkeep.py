@@ -7,7 +7,7 @@ import numpy as np
 
 from ..compiled import Ints, State
 from ..compiled.lanes import WIDTH, padded
-from .example import COORDINATES, PRESENT, SLOTS
+from .example import COORDINATES, DENSE, PRESENT, SLOTS
 from .featurizer import Featurizer
 from .scaler import NUMBERS
 from .texts import Texts
@@ -67,6 +67,7 @@ def _review_density(model: State, features: Featurizer) -> None:
     blanks = np.full(padded(len(chosen)) - len(chosen) + 1, -1)
     features.example.dense, features.example.layout = padded(len(chosen)), features.events
     _keep_slots(model, features, np.concatenate([chosen, blanks, others]))
+    model.resize(DENSE, features.example.dense)
     _number_dense_slots(features)
 
 

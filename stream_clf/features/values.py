@@ -5,19 +5,11 @@ import math
 import numpy as np
 
 from ..compiled import Bytes, compiled, inlined
-from ..compiled.bytewise import (
-    HIGH_BITS,
-    LOWER_CASE_BITS,
-    Word,
-    first_flagged,
-    flag_between,
-    flag_first_below,
-    two_words,
-)
+from ..compiled.bytewise import bits_between, bits_equal, first_of, word_at
 from .numbers import scan_number
 
 _LONGEST_SPELLING = 9
-_SPACE, _POINT, _ZERO, _A, _E, _Z = b" .0aez"
+_SPACE, _QUOTE, _POINT, _ZERO, _CAPITAL_A, _CAPITAL_E, _E, _Z, _LAST_ASCII = b' ".0AEez\x7f'
 
 
 def _packed(spelling: str) -> int:
@@ -51,22 +43,19 @@ def trimmed(data: Bytes, start: int, end: int) -> tuple[int, int]:
 
 
 @inlined
-def is_plain_category(text: Bytes) -> bool:
-    """Whether this is short, ASCII, one word, and at a glance no number. Most categories are."""
-    if not 0 < len(text) <= 16:
+def is_plain_category(data: Bytes, start: int, size: int) -> bool:
+    """Whether this is short, ASCII, one word, and at a glance no number. Most categories are.
+
+    Sixteen bytes from `start` on must be there to read.
+    """
+    if not 0 < size <= 16:
         return False
-    low, high = two_words(text, 0, len(text))
-    lower = low | LOWER_CASE_BITS
-    has_letter = flag_between(lower, _A, _Z) != flag_between(lower, _E, _E)
-    kinds = _MAY_START[text[0]] & _MAY_END[text[len(text) - 1]]
-    size = first_flagged(flag_first_unusual(low), flag_first_unusual(high))
-    return bool((size == len(text)) & (kinds <= _NUMBER * has_letter))
-
-
-@compiled
-def flag_first_unusual(word: Word) -> Word:
-    """Flag a space, a control character or a byte beyond ASCII."""
-    return flag_first_below(word, _SPACE + 1) | word & HIGH_BITS
+    low, high = word_at(data, start), word_at(data, start + 8)
+    exponents = bits_equal(low, high, _E) | bits_equal(low, high, _CAPITAL_E)
+    has_letter = first_of(bits_between(low, high, _CAPITAL_A, _Z) & ~exponents) < size
+    kinds = _MAY_START[data[start]] & _MAY_END[data[start + size - 1]]
+    is_word = first_of(~bits_between(low, high, _QUOTE + 1, _LAST_ASCII)) >= size
+    return bool(is_word and kinds <= _NUMBER * has_letter)
 
 
 @compiled

@@ -2,15 +2,18 @@
 
 import numpy as np
 
-from ..compiled import Bytes, Floats, IntMatrix, Ints, State, array, compiled, kernel, scratch
+from ..compiled import Bytes, Floats, Ints, State, array, compiled, inlined, kernel, scratch
 from ..compiled.bytewise import prefetch
-from ..compiled.lanes import WIDTH
+from ..compiled.lanes import WIDTH, first_equal_or_zero
+from ..compiled.state import aligned_zeros
 from .example import SLOTS
 from .keys import shown
 from .texts import Texts, append_bytes
 
 LONGEST_NAME = 200
 """Bytes kept of a name. Longer names are still told apart, by their keys."""
+
+_KEYS_IN_A_BUCKET = WIDTH // 2
 
 
 class Vocabulary(State):
@@ -22,34 +25,38 @@ class Vocabulary(State):
     names_size: int
     # A byte of each key lately turned away. It is empty until the vocabulary has been full.
     turned_away: Bytes = array("turned away")
-    # Open addressing over rows of a key and its slot plus one, about half full at most.
-    table: IntMatrix = scratch(0, 2)
+    # Open addressing over buckets of one cache line, about half full at most. A bucket has four
+    # keys, then for each its slot plus one, times four: no key is a multiple of four.
+    table: Ints = scratch(0)
 
-    @compiled
+    @inlined
     def find(self, key: int) -> int:
         """The slot of a key, or -1."""
-        return int(self.table[self._place(key), 1] - 1)
+        return int(self.table[self._place(key) + _KEYS_IN_A_BUCKET] >> 2) - 1
 
     @compiled
     def expect(self, key: int) -> None:
         """Start fetching what `find` will need for this key."""
-        prefetch(self.table[key >> 2 & len(self.table) - 1], 0)
+        prefetch(self.table, key & len(self.table) - WIDTH)
 
-    @compiled
-    def guess(self, key: int) -> int:
-        """Most often the slot of this key, found without a branch. Fetch what learning it needs."""
-        home = self.table[key >> 2 & len(self.table) - 1]
-        prefetch(self.uses, home[1] - 1)
-        prefetch(self.turned_away, (key >> 2 & len(self.turned_away) - 1) * (home[0] != key))
-        return int(home[1] - 1)
+    @inlined
+    def foresee(self, key: int) -> int:
+        """As `find`, and start fetching what learning the key needs."""
+        slot = self.find(key)
+        prefetch(self.uses, slot)
+        prefetch(self.turned_away, key >> 2 & len(self.turned_away) - 1 & slot >> 63)
+        return slot
 
-    @compiled
+    @inlined
     def _place(self, key: int) -> int:
-        mask = len(self.table) - 1
-        place = key >> 2 & mask
-        while (self.table[place, 0] != key) & (self.table[place, 0] != 0):
-            place = (place + 1) & mask
-        return place
+        """Where the key stands, or would."""
+        bucket = key
+        while True:
+            bucket &= len(self.table) - WIDTH
+            within = first_equal_or_zero(self.table, bucket, key)
+            if within < WIDTH:
+                return bucket + within
+            bucket += WIDTH
 
     @compiled
     def admits(self, key: int) -> bool:
@@ -76,14 +83,14 @@ class Vocabulary(State):
     @compiled
     def enter(self, slot: int) -> None:
         place = self._place(self.keys[slot])
-        self.table[place, 0], self.table[place, 1] = self.keys[slot], slot + 1
+        self.table[place], self.table[place + _KEYS_IN_A_BUCKET] = self.keys[slot], slot + 1 << 2
 
     def rebuild_table(self) -> None:
-        size = 2 << max(len(self.keys) - WIDTH - 1, WIDTH).bit_length()
+        size = 4 << max(len(self.keys) - WIDTH - 1, WIDTH).bit_length()
         if size == len(self.table):
             self.table.fill(0)
         else:
-            self.table = np.zeros((size, 2), np.int64)
+            self.table = aligned_zeros([size], "int64")
         if self.size > 1:
             _enter_all(self)
 

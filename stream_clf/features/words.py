@@ -3,15 +3,7 @@
 import numpy as np
 
 from ..compiled import Bytes, compiled
-from ..compiled.bytewise import (
-    HIGH_BITS,
-    LOWER_CASE_BITS,
-    Word,
-    first_flagged,
-    flag_between,
-    put_word,
-    two_words,
-)
+from ..compiled.bytewise import LOWER_CASE_BITS, bits_between, first_of, put_word, two_words
 
 _SPACE, _ZERO, _NINE, _A, _Z = b" 09az"
 
@@ -99,15 +91,10 @@ def next_word(data: Bytes, at: int, end: int, word: Bytes) -> tuple[int, int]:
 def _plain_word(data: Bytes, at: int, end: int, word: Bytes) -> int:
     """Take a short word of ASCII that starts with a letter, and return its size; or return 0."""
     low, high = two_words(data, at, end)
-    size = first_flagged(_flag_non_word(low), _flag_non_word(high))
+    lower = low | LOWER_CASE_BITS, high | LOWER_CASE_BITS
+    size = first_of(~(bits_between(*lower, _A, _Z) | bits_between(low, high, _ZERO, _NINE)))
     if size == 16 or low & np.uint64(0xFF) < 64 or (at + size < end and data[at + size] >= 0x80):
         return 0
-    put_word(word, 0, low | LOWER_CASE_BITS)
-    put_word(word, 8, high | LOWER_CASE_BITS)
+    put_word(word, 0, lower[0])
+    put_word(word, 8, lower[1])
     return size
-
-
-@compiled
-def _flag_non_word(word: Word) -> Word:
-    known = flag_between(word | LOWER_CASE_BITS, _A, _Z) | flag_between(word, _ZERO, _NINE)
-    return (~known | word) & HIGH_BITS

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from ..compiled import Bytes, Floats, Ints, State, array, compiled, inlined, scratch
+from ..compiled.bytewise import copy_sixteen, first_bytes, may_read_sixteen, put_word, word_at
 from ..limits import MAX_FEATURES_PER_EVENT, MAX_RECORD_BYTES
 from .events import Events, columns_named
-from .keys import CATEGORY_MARK, WORD_MARK, hash_of, token_key
+from .keys import CATEGORY_MARK, WORD_MARK, hash_of, short_hash, token_key
 from .roles import BY_VALUE, TEXT
-from .texts import Texts, append_bytes
+from .texts import Texts, append_bytes, copy_bytes
 from .values import end_without_zero_fraction, is_plain_category, read_number, trimmed
 from .words import is_prose, next_word
 
@@ -102,11 +103,18 @@ class EventWriter(State):
         return bool(too_many or name_bytes > _MAX_NAME_BYTES_PER_EVENT)
 
     @compiled
+    def has_room(self, more_entries: int, names_end: int) -> bool:
+        if self.entry_count + more_entries >= len(self.keys) or names_end + 16 > len(self.names):
+            self.overflowed = True
+            return False
+        return True
+
+    @compiled
     def add_number(self, field: Bytes, field_key: int, value: float) -> None:
         if value == value:
             self._add_entry(field, 0, field_key, value)
 
-    @inlined
+    @compiled
     def _add_token(self, field: Bytes, field_key: int, mark: int, token: Bytes) -> None:
         key = token_key(field_key, hash_of(field_key + mark, token, 0, len(token)))
         at = self._add_entry(field, 1 + len(token), key, 1.0)
@@ -120,20 +128,36 @@ class EventWriter(State):
         entry = self.entry_count
         at = self.name_offsets[entry]
         end = at + len(field) + more_bytes
-        if entry + 1 == len(self.keys) or end + 16 > len(self.names):
-            self.overflowed = True
+        if not self.has_room(1, end):
             return -1
         self.keys[entry], self.values[entry], self.name_offsets[entry + 1] = key, value, end
         self.entry_count = entry + 1
-        return append_bytes(field, 0, len(field), self.names, at)
+        if 0 < len(field) <= 16 and may_read_sixteen(field, 0):
+            copy_sixteen(field, 0, self.names, at)
+        else:
+            copy_bytes(field, 0, len(field), self.names, at)
+        return int(at + len(field))
+
+    @inlined
+    def add_short_token(
+        self, field: Bytes, field_key: int, mark: int, data: Bytes, start: int, size: int
+    ) -> None:
+        """Add a token of up to sixteen bytes, all sixteen of which must be there to read."""
+        low, high = first_bytes(word_at(data, start), word_at(data, start + 8), size)
+        key = token_key(field_key, short_hash(field_key + mark, low, high, size))
+        at, names = self._add_entry(field, 1 + size, key, 1.0), self.names
+        if at >= 0:
+            names[at] = mark
+            put_word(names, at + 1, low)
+            put_word(names, at + 9, high)
 
     @inlined
     def add_text(self, field: Bytes, field_key: int, role: int, text: Bytes) -> float:
         """Add what this text stands for. A number is returned instead, and NaN otherwise."""
-        if role == TEXT or not is_plain_category(text):
-            return self._add_any_text(field, field_key, role, text)
-        self._add_token(field, field_key, CATEGORY_MARK, text)
-        return np.nan
+        if role != TEXT and may_read_sixteen(text, 0) and is_plain_category(text, 0, len(text)):
+            self.add_short_token(field, field_key, CATEGORY_MARK, text, 0, len(text))
+            return np.nan
+        return self._add_any_text(field, field_key, role, text)
 
     @compiled
     def _add_any_text(self, field: Bytes, field_key: int, role: int, text: Bytes) -> float:
@@ -147,6 +171,8 @@ class EventWriter(State):
         if role == TEXT or (role == BY_VALUE and is_prose(text, start, end)):
             while start < end:
                 size, start = next_word(text, start, end, self.word)
-                if size:
+                if 0 < size <= 16:
+                    self.add_short_token(field, field_key, WORD_MARK, self.word, 0, size)
+                elif size:
                     self._add_token(field, field_key, WORD_MARK, self.word[:size])
         return np.nan

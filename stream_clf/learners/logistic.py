@@ -22,7 +22,8 @@ class LogisticRule(GradientRule):
     def step(self, features: Featurizer, verdict: Verdict, label: int, weight: float) -> None:
         self.begin_step(features.example, verdict.classes)
         for k in range(verdict.classes):
-            self.descend(features.example, k, weight * (verdict.probabilities[k] - (k == label)))
+            self.slopes[k] = weight * (verdict.probabilities[k] - (k == label))
+        self.descend_all(features.example, verdict.classes)
         self.end_step(weight)
 
 

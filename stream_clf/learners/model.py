@@ -68,10 +68,9 @@ class Model(State):
         for entry in range(starts[row + 2], starts[row + 3]):
             vocabulary.expect(events.keys[entry])
         for entry in range(starts[row + 1], starts[row + 2]):
-            self.rule.expect(vocabulary.guess(events.keys[entry]))
+            self.rule.expect(vocabulary.foresee(events.keys[entry]))
         for entry in range(starts[row + 2], starts[row + 3], WIDTH):
             prefetch(events.keys, entry + 8 * WIDTH)
-            prefetch(events.values, entry)
             prefetch(names.offsets, entry + 8 * WIDTH)
         for at in range(names.offsets[starts[row + 1]], names.offsets[starts[row + 2]], 8 * WIDTH):
             prefetch(names.data, at)

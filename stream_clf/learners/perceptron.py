@@ -5,13 +5,15 @@ from typing import Self
 import numpy as np
 
 from ..compiled import FloatMatrix, Floats, array, compiled
-from ..features.example import SLOTS, Example
+from ..compiled.foreign import flattened
+from ..features.example import Example
 from ..features.featurizer import Featurizer
 from . import parameters
 from .calibration import Calibration
 from .linear import LinearLearner, LinearRule, convert_weights
 from .rule import CLASSES, Conversion, Merging, Rule, Verdict
 from .sketch import Sketch
+from .weights import Weights
 
 # An average over time is held back by its early weights, so it gains from going further.
 OVERSHOOT = 1.4
@@ -24,9 +26,9 @@ class PerceptronRule(LinearRule):
     forgetting: float
     fit_intercept: bool = True
 
-    weights: FloatMatrix = array(CLASSES, SLOTS)
+    weights: Weights
     intercepts: Floats = array(CLASSES)
-    lag: FloatMatrix = array(CLASSES, SLOTS)
+    lag: Weights
     intercept_lag: Floats = array(CLASSES)
     lag_scale: float = 1.0
     averaged_weight: float
@@ -36,23 +38,31 @@ class PerceptronRule(LinearRule):
     sketch: Sketch
 
     def __init__(self, sketch: Sketch) -> None:
-        super().__init__(latest=Verdict(), calibration=Calibration(), sketch=sketch)
+        parts = {"weights": Weights(), "lag": Weights(), "latest": Verdict()}
+        super().__init__(**parts, calibration=Calibration(), sketch=sketch)
+
+    @compiled
+    def expect(self, slot: int) -> None:
+        self.weights.expect(slot)
 
     @compiled
     def score(self, example: Example, verdict: Verdict) -> None:
         """Put the last weights' scores in `latest`, and those that count in `verdict`."""
         self.score_latest(example, verdict.classes)
+        if self.averaged:
+            self.lag.score(example, verdict.classes, verdict.scores)
         for k in range(verdict.classes):
             score = self.latest.scores[k]
             if self.averaged:
-                score -= self.lag_scale * (example.dot(self.lag[k]) + self.intercept_lag[k])
+                score -= self.lag_scale * (verdict.scores[k] + self.intercept_lag[k])
             verdict.scores[k] = score
 
     @compiled
     def score_latest(self, example: Example, classes: int) -> None:
         self.latest.classes = classes
+        self.weights.score(example, classes, self.latest.scores)
         for k in range(classes):
-            self.latest.scores[k] = example.dot(self.weights[k]) + self.intercepts[k]
+            self.latest.scores[k] += self.intercepts[k]
 
     @compiled
     def predict(self, features: Featurizer, verdict: Verdict) -> None:
@@ -84,23 +94,25 @@ class PerceptronRule(LinearRule):
 
     @compiled
     def _move(self, example: Example, k: int, step: float, past: float) -> None:
-        example.add_to(self.weights[k], step)
+        self.weights.add(example, k, step)
         self.intercepts[k] += step * self.fit_intercept
         if self.averaged and past:
-            example.add_to(self.lag[k], step / self.lag_scale)
+            self.lag.add(example, k, step / self.lag_scale)
             self.intercept_lag[k] += step / self.lag_scale * self.fit_intercept
 
     @compiled
     def rescale_lag(self, factor: float) -> None:
-        for k in range(len(self.lag)):
+        lag = flattened(self.lag.cells)
+        for place in range(len(lag)):
+            lag[place] *= factor
+        for k in range(len(self.intercept_lag)):
             self.intercept_lag[k] *= factor
-            for slot in range(self.lag.shape[1]):
-                self.lag[k, slot] *= factor
         self.lag_scale = 1.0
 
     @compiled
     def mean_weight(self, k: int, slot: int) -> float:
-        return float(self.weights[k, slot] - self.lag_scale * self.lag[k, slot])
+        place = self.weights.place(k, slot)
+        return float(self.weights.read(place) - self.lag_scale * self.lag.read(place))
 
     @compiled
     def explain(self, features: Featurizer, verdict: Verdict, mix: Floats, shares: Floats) -> None:
@@ -111,21 +123,26 @@ class PerceptronRule(LinearRule):
 
     def coefficients(self) -> tuple[FloatMatrix, Floats]:
         scale = self.lag_scale
-        return self.weights - scale * self.lag, self.intercepts - scale * self.intercept_lag
+        weights = self.weights.matrix() - scale * self.lag.matrix()
+        return weights, self.intercepts - scale * self.intercept_lag
 
     def shift(self, features: Featurizer, weights: FloatMatrix, intercepts: Floats) -> None:
         self.calibration.margin_total *= growth(self.coefficients()[0], weights)
-        self.weights += weights
+        self.add(weights, intercepts)
+
+    def add(self, weights: FloatMatrix, intercepts: Floats) -> None:
+        self.weights.assign(self.weights.matrix() + weights)
         self.intercepts += intercepts
 
     def convert(self, conversion: Conversion) -> None:
         self.sketch.convert(conversion)
-        convert_weights(self.weights, self.intercepts, conversion)
-        convert_weights(self.lag, self.intercept_lag, conversion)
+        for weights, intercepts in (self.weights, self.intercepts), (self.lag, self.intercept_lag):
+            convert_weights(matrix := weights.matrix().copy(), intercepts, conversion)
+            weights.assign(matrix)
 
     def merge(self, merging: Merging[Self]) -> None:
         """Average the last weights, and join the averages over time (McDonald et al., 2010)."""
-        self.weights[:] = merging.mean(lambda rule: rule.weights)
+        self.weights.assign(merging.mean(lambda rule: rule.weights.matrix()))
         self.intercepts[:] = merging.mean(lambda rule: rule.intercepts)
         self.mistakes = merging.total(lambda rule: rule.mistakes)
         merging.of(lambda rule: rule.calibration).average_into(self.calibration)
@@ -139,7 +156,7 @@ class PerceptronRule(LinearRule):
         self.averaged_weight, self.lag_scale = join(lambda rule: rule.averaged_weight), 1.0
         weights = join(lambda rule: rule.averaged_weight * rule.coefficients()[0])
         intercepts = join(lambda rule: rule.averaged_weight * rule.coefficients()[1])
-        self.lag[:] = self.weights - weights / self.averaged_weight
+        self.lag.assign(self.weights.matrix() - weights / self.averaged_weight)
         self.intercept_lag[:] = self.intercepts - intercepts / self.averaged_weight
 
 

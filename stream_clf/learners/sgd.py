@@ -10,8 +10,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..compiled import FloatMatrix, Floats, array, compiled
+from ..compiled import FloatMatrix, Floats, array, compiled, inlined, scratch
 from ..compiled.bytewise import prefetch
+from ..compiled.foreign import flattened
 from ..compiled.lanes import (
     WIDTH,
     Lanes,
@@ -20,9 +21,7 @@ from ..compiled.lanes import (
     minimum,
     multiply_add,
     scattered,
-    spread,
     sqrt,
-    total,
     where,
 )
 from ..features.example import SLOTS, Example
@@ -32,14 +31,20 @@ from .class_weights import ClassWeighted
 from .linear import LinearLearner, LinearRule, convert_weights
 from .rule import CLASSES, Conversion, Merging, Verdict
 from .sketch import Sketch
+from .weights import Weights, score_with
 
 # Keeps the first steps of a feature in proportion to their gradients.
 _LEAST_STIFFNESS = 0.25
 _NORM_MEMORY = 10_000.0
 
 
+class Stiffness(Weights):
+    cells: FloatMatrix = array(CLASSES, SLOTS, fill=_LEAST_STIFFNESS)
+
+
 class GradientRule(LinearRule):
-    """A subclass works out its loss's slope by each class's score, and calls `descend`.
+    """A subclass works out its loss's slope by each class's score, and calls `descend` or
+    `descend_all`.
 
     With two classes only row 1 is used: the scores are minus and plus half of its product.
     """
@@ -58,39 +63,50 @@ class GradientRule(LinearRule):
     mean_squared_norm: float
     inverse_rate: float
     # The root of the summed squared gradients, each over the learning rate of its time.
-    stiffness: FloatMatrix = array(CLASSES, SLOTS, fill=_LEAST_STIFFNESS)
-    # The weight times the stiffness, before penalties.
-    pull: FloatMatrix = array(CLASSES, SLOTS)
+    stiffness: Stiffness
+    # Before penalties.
+    weights: Weights
     intercept_stiffness: Floats = array(CLASSES, fill=_LEAST_STIFFNESS)
     intercepts: Floats = array(CLASSES)
+    slopes: Floats = scratch(CLASSES)
+
+    def __init__(self, **values: Any) -> None:
+        super().__init__(stiffness=Stiffness(), weights=Weights(), **values)
+
+    @inlined
+    def read(self, at: Lanes) -> Lanes:
+        """The weights at these places, after penalties."""
+        if self.l1_so_far + self.l2_so_far == 0:
+            return self.weights.read(at)
+        return self._penalised(self.weights.read(at), self.stiffness.read(at))
 
     @compiled
-    def _weights(self, pull: Any, stiffness: Any, at: Lanes) -> Lanes:
-        shrinkage = minimum(maximum(pull[at], -self.l1_so_far), self.l1_so_far)
-        return (pull[at] - shrinkage) / (stiffness[at] + self.l2_so_far)
+    def _penalised(self, weights: Lanes, stiffness: Lanes) -> Lanes:
+        pull = weights * stiffness
+        shrinkage = minimum(maximum(pull, -self.l1_so_far), self.l1_so_far)
+        return (pull - shrinkage) / (stiffness + self.l2_so_far)
 
     @compiled
     def expect(self, slot: int) -> None:
-        prefetch(self.pull[1], slot)
-        prefetch(self.stiffness[1], slot)
+        if self.binary:
+            place = self.weights.other_place(1, slot)
+            prefetch(flattened(self.weights.cells), place)
+            prefetch(flattened(self.stiffness.cells), place)
+        else:
+            self.weights.expect(slot)
 
     @compiled
     def score(self, example: Example, verdict: Verdict) -> None:
-        for k in range(1 if self.binary else 0, 2 if self.binary else verdict.classes):
-            pull, stiffness = self.pull[k], self.stiffness[k]
-            sums = spread(0.0)
-            for start in range(0, example.dense, WIDTH):
-                weights = self._weights(pull, stiffness, lanes(start))
-                sums = multiply_add(weights, example.values[lanes(start)], sums)
-            for start in range(example.dense, example.size, WIDTH):
-                weights = self._weights(pull, stiffness, scattered(example.slots, start))
-                sums = multiply_add(weights, example.values[lanes(start)], sums)
-            verdict.scores[k] = total(sums) + self.intercepts[k]
+        end = 2 if self.binary else verdict.classes
+        score_with(self, self.weights, example, int(self.binary), end, verdict.scores)
         if self.binary:
-            half = 0.5 * verdict.scores[1]
+            half = 0.5 * (verdict.scores[1] + self.intercepts[1])
             verdict.scores[0], verdict.scores[1] = -half, half
             for k in range(2, verdict.classes):
                 verdict.scores[k] = 0.0
+        else:
+            for k in range(end):
+                verdict.scores[k] += self.intercepts[k]
 
     @compiled
     def begin_step(self, example: Example, classes: int) -> None:
@@ -104,25 +120,46 @@ class GradientRule(LinearRule):
     @compiled
     def descend(self, example: Example, k: int, slope: float) -> None:
         """Step the weights of class `k`, whose score the loss rises with at this slope."""
+        self._descend(example, k, slope, example.size)
+
+    @compiled
+    def descend_all(self, example: Example, classes: int) -> None:
+        """Step every class by its entry in `slopes`."""
+        in_lanes = self.weights.classes_in_lanes(classes)
+        for k in range(classes):
+            self._descend(example, k, self.slopes[k], example.size * (k >= in_lanes))
+        for i in range(example.dense, example.size if in_lanes else 0):
+            row = self.weights.other_place(0, example.slots[i])
+            for k in range(0, in_lanes, WIDTH):
+                self._step(0, lanes(row + k), self.slopes[lanes(k)] * example.values[i])
+
+    @inlined
+    def _descend(self, example: Example, k: int, slope: float, size: int) -> None:
+        """Step the intercept, the dense features, and the others up to `size`."""
         if slope == 0 or (self.binary and k == 0):
             return
-        pull, stiffness = self.pull[k], self.stiffness[k]
+        values, row = example.values, self.weights.dense_start(k)
         for start in range(0, example.dense, WIDTH):
-            self._step(pull, stiffness, lanes(start), slope * example.values[lanes(start)])
-        for start in range(example.dense, example.size, WIDTH):
-            at = scattered(example.slots, start)
-            self._step(pull, stiffness, at, slope * example.values[lanes(start)])
+            self._step(row, lanes(start), slope * values[lanes(start)])
+        if self.weights.is_by_slot():
+            for i in range(example.dense, size):
+                self._step(0, self.weights.other_place(k, example.slots[i]), slope * values[i])
+        else:
+            for start in range(example.dense, size, WIDTH):
+                self._step(row, scattered(example.slots, start), slope * values[lanes(start)])
         if self.fit_intercept:
             self.intercept_stiffness[k] = self._stiffened(self.intercept_stiffness[k], slope)
             self.intercepts[k] -= slope / self.intercept_stiffness[k]
 
-    @compiled
-    def _step(self, pull: Floats, stiffness: Floats, at: Lanes, gradient: Lanes) -> None:
-        old = stiffness[at]
+    @inlined
+    def _step(self, origin: int, at: Lanes, gradient: Lanes) -> None:
+        weights = flattened(self.weights.cells)[origin:]
+        stiffness = flattened(self.stiffness.cells)[origin:]
+        weight, old = weights[at], stiffness[at]
         new = where(gradient == 0, old, self._stiffened(old, gradient))
-        weight = self._weights(pull, stiffness, at)
-        pull[at] = multiply_add(new - old, weight, pull[at] - gradient)
-        stiffness[at] = new
+        if self.l1_so_far + self.l2_so_far:
+            gradient = multiply_add(new - old, weight - self._penalised(weight, old), gradient)
+        weights[at], stiffness[at] = weight - gradient / new, new
 
     @compiled
     def _stiffened(self, stiffness: Lanes, gradient: Lanes) -> Lanes:
@@ -139,11 +176,13 @@ class GradientRule(LinearRule):
     def _unfold(self) -> None:
         """Give each of the two classes its own half of the weights."""
         self.binary = False
-        for slot in range(self.pull.shape[1]):
-            pull = self.pull[1, slot]
-            half = 0.5 * (pull + min(max(pull, -self.l1_so_far), self.l1_so_far))
-            self.pull[0, slot], self.pull[1, slot] = -half, half
-            self.stiffness[0, slot] = self.stiffness[1, slot]
+        weights, stiffness = flattened(self.weights.cells), flattened(self.stiffness.cells)
+        for slot in range(self.weights.cells.shape[1]):
+            first, second = self.weights.place(0, slot), self.weights.place(1, slot)
+            weight, bound = weights[second], self.l1_so_far / stiffness[second]
+            half = 0.5 * (weight + min(max(weight, -bound), bound))
+            weights[first], weights[second] = -half, half
+            stiffness[first] = stiffness[second]
         self.intercepts[0], self.intercepts[1] = -0.5 * self.intercepts[1], 0.5 * self.intercepts[1]
         self.intercept_stiffness[0] = self.intercept_stiffness[1]
 
@@ -153,11 +192,11 @@ class GradientRule(LinearRule):
         for k in range(verdict.classes):
             factor = mix[k] if not self.binary else 0.5 * (mix[1] - mix[0]) * (k == 1)
             for i in range(example.size if factor else 0):
-                weight = self._weights(self.pull[k], self.stiffness[k], example.slots[i])
+                weight = self.read(self.weights.place(k, example.slots[i]))
                 shares[i] += factor * weight * example.values[i]
 
     def coefficients(self) -> tuple[FloatMatrix, Floats]:
-        weights = self._weights(self.pull, self.stiffness, slice(None))
+        weights = self._penalised(self.weights.matrix(), self.stiffness.matrix())
         intercepts = self.intercepts.copy()
         if self.binary:
             for values in (weights, intercepts):
@@ -166,9 +205,8 @@ class GradientRule(LinearRule):
         return weights, intercepts
 
     def _assign(self, weights: FloatMatrix, intercepts: Floats) -> None:
-        self.pull[:] = (
-            weights * (self.stiffness + self.l2_so_far) + np.sign(weights) * self.l1_so_far
-        )
+        penalties = weights * self.l2_so_far + np.sign(weights) * self.l1_so_far
+        self.weights.assign(weights + penalties / self.stiffness.matrix())
         self.intercepts[:] = intercepts
 
     def shift(self, features: Featurizer, weights: FloatMatrix, intercepts: Floats) -> None:
@@ -180,15 +218,18 @@ class GradientRule(LinearRule):
         convert_weights(weights, intercepts, conversion)
         if self.binary:
             self.binary = False
-            self.stiffness[0] = self.stiffness[1]
+            stiffness = self.stiffness.matrix().copy()
+            stiffness[0] = stiffness[1]
+            self.stiffness.assign(stiffness)
             self.intercept_stiffness[0] = self.intercept_stiffness[1]
         self._assign(weights, intercepts)
 
     def merge(self, merging: Merging[Self]) -> None:
         """Average each weight by the squared gradients behind it (Agarwal et al., 2014)."""
-        weights, self.stiffness[:] = _pooled(
-            merging.of(lambda r: (r.coefficients()[0], r.stiffness))
+        weights, stiffness = _pooled(
+            merging.of(lambda r: (r.coefficients()[0], r.stiffness.matrix()))
         )
+        self.stiffness.assign(stiffness)
         intercepts, self.intercept_stiffness[:] = _pooled(
             merging.of(lambda r: (r.intercepts, r.intercept_stiffness))
         )

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self, TypeAlias
 import numpy as np
 
 from ..compiled import FloatCube, FloatMatrix, Floats, array, compiled, scratch
+from ..compiled.foreign import flattened
 from ..compiled.lanes import WIDTH, Lanes, lanes, maximum, multiply_add, padded, spread, where
 from ..compiled.state import ArrayKind
 from ..features.example import SLOTS, Example
@@ -140,7 +141,7 @@ class VotingRule(LinearRule):
             for slot, has_moved in enumerate(self.moved[k]):
                 if has_moved:
                     self.weights[slot, k, newest] = perceptron.mean_weight(k, slot)
-                    perceptron.lag[k, slot] = 0.0
+                    flattened(perceptron.lag.cells)[perceptron.lag.place(k, slot)] = 0.0
                     _join(self.weights[slot, k], first, newest, share)
         perceptron.lag_scale = 1.0
 
@@ -187,8 +188,7 @@ class VotingRule(LinearRule):
         factor = growth(means[0], weights)
         self.weights.T[:] = means[0] + weights + factor * (self.weights.T - means[0])
         self.intercepts.T[:] = means[1] + intercepts + factor * (self.intercepts.T - means[1])
-        self.perceptron.weights += weights
-        self.perceptron.intercepts += intercepts
+        self.perceptron.add(weights, intercepts)
 
     def convert(self, conversion: Conversion) -> None:
         self.perceptron.convert(conversion)
@@ -205,7 +205,7 @@ class VotingRule(LinearRule):
         perceptron.averaged = False
         perceptron.merge(merging.of(lambda rule: rule.perceptron))
         perceptron.averaged, perceptron.averaged_weight = True, votes / spans
-        perceptron.lag[:] = perceptron.weights - weights[-1]
+        perceptron.lag.assign(perceptron.weights.matrix() - weights[-1])
         perceptron.intercept_lag[:] = perceptron.intercepts - intercepts[-1]
         perceptron.lag_scale, self.retired = 1.0, spans - 1
         self.votes[:spans] = votes / spans

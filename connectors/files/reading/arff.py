@@ -101,7 +101,9 @@ class ArffFile(TextFile):
             if roles[column] == BY_VALUE and not codes <= {0, 1} and attribute.name not in capture:
                 roles[column] = CATEGORICAL
                 self.publishing_notes.append(f"consume it with --categorical {attribute.name!r}")
-        table = Table(self._columns, roles, capture, has_matrix=not self._is_wide)
+        has_numbers = np.ones(len(roles), bool)
+        has_numbers[: len(self._attributes)] = [not a.values for a in self._attributes]
+        table = Table(self._columns, roles, capture, has_numbers, has_matrix=not self._is_wide)
         omitted = [attribute.omitted for attribute in self._attributes]
         captured = np.flatnonzero(table.captures[: len(omitted)] >= 0)
         return ArffRows(
@@ -109,7 +111,6 @@ class ArffFile(TextFile):
             omitted=Texts.of(omitted),
             filled=captured if self._is_wide else np.arange(len(omitted)),
             last_seen=np.zeros(len(omitted), np.int64),
-            is_wide=self._is_wide,
         )
 
     def parse(self, data: Bytes, is_last: bool) -> Block:

@@ -3,7 +3,8 @@
 import numpy as np
 
 from stream_clf.compiled import Bytes, Ints, State, compiled, kernel
-from stream_clf.features.numbers import scan_number
+from stream_clf.compiled.bytewise import bits_equal, first_of, word_at
+from stream_clf.features.numbers import scan_number, short_number
 from stream_clf.features.texts import Texts
 from stream_clf.limits import MAX_RECORD_BYTES, TOO_LONG, TOO_WIDE
 
@@ -31,7 +32,6 @@ class ArffRows(State):
     """The columns that get their `omitted` value."""
     last_seen: Ints
     row_number: int
-    is_wide: bool
     cell: Bytes
     cell_size: int
 
@@ -57,8 +57,7 @@ class ArffRows(State):
             self._put(column, self.cell[: self.cell_size])
             column += 1
             if not is_sparse:
-                at, column, _ = self.table.read_short_numbers(line, at, _COMMA, column)
-                at = _skip(line, at)
+                at, column = self._read_short_numbers(line, at, column)
         if not is_sparse:
             return _FEW if column < count else self._read_weight(line, at)
         if at == len(line) or line[at] != _CLOSE:
@@ -74,10 +73,21 @@ class ArffRows(State):
     @compiled
     def _put(self, column: int, text: Bytes) -> None:
         self.last_seen[column] = self.row_number
-        if self.is_wide and self.table.captures[column] < 0:
-            self.table.write_cell(column, text)
-        else:
-            self.table.defer(column, text, 0, len(text))
+        self.table.put(column, text)
+
+    @compiled
+    def _read_short_numbers(self, line: Bytes, at: int, column: int) -> tuple[int, int]:
+        """Pass the values that are the commonest kind of number. Return the next and its column."""
+        slots, numbers = self.table.slots, self.table.matrix[self.table.writer.event_count]
+        while column < len(slots) and at + 16 <= len(line) and slots[column] >= 0:
+            # With the end found first, the processor starts on the next value during this one.
+            end = at + first_of(bits_equal(word_at(line, at), word_at(line, at + 8), _COMMA))
+            is_number, value = short_number(line, at, end)
+            if not is_number:
+                break
+            numbers[slots[column]] = value
+            at, column = end + 1, column + 1
+        return _skip(line, at), column
 
     @compiled
     def _read_weight(self, line: Bytes, at: int) -> int:
@@ -87,7 +97,7 @@ class ArffRows(State):
         self.cell_size = 0
         if has_more and (line[at] != _OPEN or self._read_cell(line, at + 1, True) < 0):
             return _MANY
-        self.table.defer(column, self.cell, 0, self.cell_size)
+        self.table.put(column, self.cell[: self.cell_size])
         return 0
 
     @compiled

@@ -6,7 +6,9 @@ import numpy as np
 
 from stream_clf.compiled import Bytes
 from stream_clf.errors import InputError
-from stream_clf.features.roles import DROP
+from stream_clf.features.categories import LONGEST_FIELD
+from stream_clf.features.numbers import ShortNumbers
+from stream_clf.features.roles import DROP, TEXT
 from stream_clf.limits import TOO_LONG, TOO_WIDE
 
 from ...decoding import Parsed
@@ -41,8 +43,12 @@ class CsvFile(TextFile):
         ]
         style, note = NumberStyle.of(header.body, len(names), header.separator, literal)
         self.notes += [note] if note else []
+        table = self._table(self.fields.captured(), style)
+        has_short_name = np.diff(table.names.offsets) <= LONGEST_FIELD
         self._rows = CsvRows(
-            table=self._table(self.fields.captured()),
+            table=table,
+            has_categories=(table.roles != TEXT) & (style.is_numeric == 0) & has_short_name,
+            short_numbers=ShortNumbers(len(names)),
             separator=ord(header.separator),
             least_cells=max(i for i, name in enumerate(names, 1) if name),
             header=np.frombuffer(line.removesuffix(b"\r"), np.uint8),
@@ -84,9 +90,9 @@ class CsvFile(TextFile):
                 self.notes.append(f"column {position + 1} has no name and is left out")
         return [" ".join(cell.splitlines()) for cell in cells], False
 
-    def _table(self, capture: list[str]) -> Table:
+    def _table(self, capture: list[str], style: NumberStyle) -> Table:
         roles = [self.fields.roles.of(name) if name else DROP for name in self._columns]
-        return Table(self._columns, roles, capture)
+        return Table(self._columns, roles, capture, style.is_numeric)
 
     def parse(self, data: Bytes, is_last: bool) -> Block:
         rows, table = self._rows, self._rows.table
@@ -96,6 +102,7 @@ class CsvFile(TextFile):
         rows.records = np.empty((3, lines), np.int64)
         if len(rows.cell) < len(data) + 8:
             rows.cell = np.empty(2 * len(data) + 8, np.uint8)
+            rows.bounds = np.empty(len(rows.cell), np.int64)
         while read_rows(rows, data):
             table.writer.grow()
         records = rows.records[:, : rows.count]
@@ -109,7 +116,7 @@ class CsvFile(TextFile):
         return _CAUSES.get(outcome) or f"{fields}, but the header has {self._rows.least_cells}"
 
     def json_pieces(self) -> Iterator[tuple[list[bytes], Piece]]:
-        self._rows.table = self._table([name for name in self._columns if name])
+        self._rows.table = self._table([name for name in self._columns if name], self._rows.style)
         return super().json_pieces()
 
     def as_json(self, data: Bytes, block: Block) -> list[bytes]:

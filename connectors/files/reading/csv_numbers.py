@@ -116,7 +116,7 @@ class NumberStyle(State):
         if not 0 <= cell[size - 1] - _ZERO <= 9:
             if _match(_GAP_BYTES, cell, 0, size)[1] == size:
                 return 0
-        elif size == 1:
+        elif size == 1 + (cell[0] == _MINUS):  # as most labels are
             return -1
         written = self._write_digits(cell, size) if size < _LONGEST_NUMBER else 0
         return written if written else -1

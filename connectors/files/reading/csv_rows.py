@@ -1,11 +1,12 @@
 """Splits delimited text into rows and cells."""
 
-import math
+import numpy as np
 
-from stream_clf.compiled import Bytes, IntMatrix, State, compiled, kernel
-from stream_clf.compiled.bytewise import find_either, first_flagged, flag_first, word_at
-from stream_clf.features.numbers import scan_number
-from stream_clf.features.values import flag_first_unusual, trimmed
+from stream_clf.compiled import Bytes, IntMatrix, Ints, State, compiled, inlined, kernel
+from stream_clf.compiled.bytewise import Word, bit_count, bits_from, find_either, lowest_bit
+from stream_clf.compiled.lanes import WIDTH
+from stream_clf.features.numbers import ShortNumbers, scan_number
+from stream_clf.features.values import is_plain_category, trimmed
 from stream_clf.limits import MAX_RECORD_BYTES
 
 from .csv_numbers import NumberStyle
@@ -27,97 +28,154 @@ class CsvRows(State):
     header: Bytes
     """The header's line, which is skipped where files were joined."""
     style: NumberStyle
+    has_categories: Ints
+    short_numbers: ShortNumbers
     is_last: bool
     at: int
     count: int
     records: IntMatrix
     """Rows `START`, `END` and `OUTCOME`, with a column for each record."""
+    bounds: Ints
+    """The current row's cell `i` lies between `bounds[i]` and `bounds[i + 1]`, without either."""
     cell: Bytes
     cell_size: int
 
     @compiled
     def read_row(self, data: Bytes, start: int) -> tuple[int, int]:
         """Hand a row's cells to the table. Return its outcome, and where its line feed stands."""
-        table, separator, size = self.table, self.separator, len(data)
-        slots, numbers = table.slots, table.matrix[table.writer.event_count]
-        at, column, cell_count = start, 0, 0
-        while True:
-            if self.style.group != _POINT:
-                at, column, filled = table.read_short_numbers(data, at, separator, column)
-                cell_count = max(cell_count, filled)
-            if column < len(slots) and slots[column] < 0:
-                at, passed = self._read_short_texts(data, at, column)
-                if passed > column:
-                    cell_count = column = passed
-            while separator == SPACE and at < size and data[at] == SPACE:
-                at += 1
-            end = find_either(data, at, separator, NEWLINE)
-            is_row_end = end == size or data[end] == NEWLINE
-            stop = end - (is_row_end and at < end and data[end - 1] == _RETURN)
-            slot = slots[column] if column < len(slots) else -1
-            value, scanned = math.nan, -1
-            if slot >= 0 and self.style.group != _POINT:
-                value, scanned = scan_number(data, at, stop)
-            if scanned == stop:
-                numbers[slot] = value
-                has_text = at < stop
-            else:
-                end, has_text = self._read_cell(data, at, stop, end, column)
-                if end < 0:
-                    return end, line_end(data, start)
-                is_row_end = end == size or data[end] == NEWLINE
-            at, column = end + (not is_row_end), column + 1
-            cell_count = column if has_text else cell_count
-            if is_row_end:
-                break
-        if at == size and not self.is_last:
-            return _UNFINISHED, at
-        if at - start > MAX_RECORD_BYTES:
-            return LONG, at
-        if cell_count == 0 or self._is_header(data, start, at):
-            return _SKIPPED, at
-        if column < self.least_cells or cell_count > len(slots):
+        count, end = self._split(data, start)
+        if end < 0:
+            return end, line_end(data, start)
+        if end == len(data) and not self.is_last:
+            return _UNFINISHED, end
+        if end - start > MAX_RECORD_BYTES:
+            return LONG, end
+        self.bounds[count + 1] = end - (start < end and data[end - 1] == _RETURN)
+        filled = count = self._join_spaces(count) + 1 if self.separator == SPACE else count + 1
+        while filled and self._is_empty(data, filled - 1):
+            filled -= 1
+        if filled == 0 or self._is_header(data, start, end):
+            return _SKIPPED, end
+        if count < self.least_cells or filled > len(self.table.slots):
             # A stray quote may have swallowed good lines, which are read again.
-            return column, line_end(data, start)
-        return KEPT, at
+            return count, line_end(data, start)
+        self._put_cells(data, end + 16 <= len(data))
+        return KEPT, end
 
     @compiled
-    def _read_short_texts(self, data: Bytes, at: int, column: int) -> tuple[int, int]:
-        """Pass the cells that hold one short, unquoted word. Return the next and its column."""
-        table, separator = self.table, self.separator
-        while column < len(table.slots) and at + 17 <= len(data) and table.slots[column] < 0:
-            low, high = word_at(data, at), word_at(data, at + 8)
-            size = first_flagged(flag_first(low, separator), flag_first(high, separator))
-            plain = first_flagged(flag_first_unusual(low), flag_first_unusual(high))
-            is_word = 0 < size <= min(plain, 15) and data[at] != _QUOTE
-            if not is_word or self.style.is_numeric[column]:
+    def _split(self, data: Bytes, at: int) -> tuple[int, int]:
+        """Note a row's separators. Return their count, and the row's end or an outcome."""
+        bounds, count = self.bounds, 0
+        bounds[0] = at - 1
+        while at < len(data):
+            stops = bits_from(data, at, NEWLINE) | bits_from(data, at, _QUOTE)
+            before_stop = (stops - np.uint64(1)) & ~stops
+            count = _note_bits(bits_from(data, at, self.separator) & before_stop, at, bounds, count)
+            at += lowest_bit(stops)
+            if not stops:
+                continue
+            if data[at] == NEWLINE:
+                return count, at
+            end = 0
+            if trimmed(data, bounds[count] + 1, at + 1)[0] == at:
+                end = self._plainly_quoted(data, at)[1] or self._read_quoted(data, at)
+            if end < 0:
+                return count, end
+            at = end or find_either(data, at, self.separator, NEWLINE)
+        return count, len(data)
+
+    @compiled
+    def _join_spaces(self, count: int) -> int:
+        """Of spaces in a run, let only the first be a separator. Return how many are left."""
+        bounds, kept, before = self.bounds, 0, self.bounds[0]
+        for bound in bounds[1 : count + 1]:
+            bounds[kept + 1] = bound
+            kept, before = kept + (bound > before + 1), bound
+        bounds[kept + 1] = bounds[count + 1]
+        return kept
+
+    @compiled
+    def _put_cells(self, data: Bytes, may_read_on: bool) -> None:
+        table, bounds, done = self.table, self.bounds, 0
+        in_lanes = may_read_on and len(table.in_matrix) >= WIDTH and self.style.group != _POINT
+        # First, since lanes that load what was only just stored one by one must wait.
+        for slot in range(len(table.in_matrix) if in_lanes else 0):
+            column = table.in_matrix[slot]
+            self.short_numbers.note(slot, data, bounds[column] + 1, bounds[column + 1])
+        while done < len(table.in_entries):
+            done = self._put_categories(data, done) if may_read_on else done
+            if done < len(table.in_entries):
+                self._put_cell(data, table.in_entries[done])
+                done += 1
+        for column in table.in_capture:
+            self._put_cell(data, column)
+        numbers = table.matrix[table.writer.event_count]
+        # The last lanes may reach into the rows to come.
+        if in_lanes and self.short_numbers.read(len(table.in_matrix), numbers):
+            return
+        for slot, column in enumerate(table.in_matrix):
+            if not (in_lanes and numbers[slot] == numbers[slot]):
+                numbers[slot], stop = scan_number(data, bounds[column] + 1, bounds[column + 1])
+                if stop < bounds[column + 1] or self.style.group == _POINT:
+                    self._put_cell(data, column)
+
+    @compiled
+    def _put_categories(self, data: Bytes, first: int) -> int:
+        """Go on through `table.in_entries` while the cells are plain categories."""
+        columns, categories, end = self.table.in_entries, self.table.categories, first
+        while end < len(columns):
+            column = columns[end]
+            start = categories.starts[end] = self.bounds[column] + 1
+            size = categories.sizes[end] = self.bounds[column + 1] - start
+            if not (self.has_categories[column] and is_plain_category(data, start, size)):
                 break
-            table.defer(column, data, at, at + size)
-            at, column = at + size + 1, column + 1
-        return at, column
+            end += 1
+        categories.write(data, first, end, self.table.writer)
+        return end
 
     @compiled
-    def _read_cell(
-        self, data: Bytes, at: int, stop: int, end: int, column: int
-    ) -> tuple[int, bool]:
-        """Defer the cell that, if unquoted, ends at `end`. Return its real end or an outcome."""
-        at, stop = trimmed(data, at, stop)
-        text = data
-        if at < stop and data[at] == _QUOTE:
-            closed = self._read_quoted(data, at)
-            if closed < 0:
-                return closed, False
-            if closed > 0:
-                text, end = self.cell, closed
-                at, stop = trimmed(text, 0, self.cell_size)
-        has_text = at < stop
-        if column < len(self.table.slots):
-            if self.style.is_numeric[column] and has_text:
-                size = self.style.respell(text[at:stop])
-                if size >= 0:
-                    text, at, stop = self.style.digits, 0, size
-            self.table.defer(column, text, at, stop)
-        return end, has_text
+    def _put_cell(self, data: Bytes, column: int) -> None:
+        text, start, end = self._text(data, column)
+        if self.style.is_numeric[column] and start < end:
+            size = self.style.respell(text[start:end])
+            if size >= 0:
+                text, start, end = self.style.digits, 0, size
+        self.table.put(column, text[start:end])
+
+    @compiled
+    def _is_empty(self, data: Bytes, column: int) -> bool:
+        _, start, end = self._text(data, column)
+        return start == end
+
+    @inlined
+    def _text(self, data: Bytes, column: int) -> tuple[Bytes, int, int]:
+        """Where a cell stands, without its quotes and padding."""
+        start, end = trimmed(data, self.bounds[column] + 1, self.bounds[column + 1])
+        if start < end and data[start] == _QUOTE:
+            return self._unquoted(data, start, end)
+        return data, start, end
+
+    @compiled
+    def _unquoted(self, data: Bytes, start: int, end: int) -> tuple[Bytes, int, int]:
+        closing, cell_end = self._plainly_quoted(data, start)
+        if cell_end:
+            start, end = trimmed(data, start + 1, closing)
+        elif self._read_quoted(data, start) > 0:
+            data = self.cell
+            start, end = trimmed(data, 0, self.cell_size)
+        return data, start, end
+
+    @compiled
+    def _plainly_quoted(self, data: Bytes, start: int) -> tuple[int, int]:
+        """Where the closing quote stands, and the cell's end; or 0 if it takes `_read_quoted`."""
+        closing = find_either(data[: start + MAX_RECORD_BYTES], start + 1, _QUOTE, _RETURN)
+        end = closing + 1
+        is_plain = (
+            end < min(len(data), start + MAX_RECORD_BYTES)
+            and data[closing] == _QUOTE
+            and (data[end] == self.separator or data[end] == NEWLINE)
+        )
+        return closing, end if is_plain else 0
 
     @compiled
     def _read_quoted(self, data: Bytes, start: int) -> int:
@@ -160,6 +218,26 @@ class CsvRows(State):
         while start + same < end and data[start + same] == self.header[same]:
             same += 1
         return same == len(self.header)
+
+
+@compiled
+def _note_bits(bits: Word, at: int, bounds: Ints, count: int) -> int:
+    """Append the positions of the bits to `bounds[1:]`, and return the new count."""
+    end = count + bit_count(bits)
+    # Four at a time, if need be too many, since a branch on each could not be predicted.
+    for i in range(count, end, 4):
+        second = _without_lowest(bits)
+        third = _without_lowest(second)
+        fourth = _without_lowest(third)
+        bounds[i + 1], bounds[i + 2] = at + lowest_bit(bits), at + lowest_bit(second)
+        bounds[i + 3], bounds[i + 4] = at + lowest_bit(third), at + lowest_bit(fourth)
+        bits = _without_lowest(fourth)
+    return end
+
+
+@compiled
+def _without_lowest(bits: Word) -> Word:
+    return bits & bits - np.uint64(1)
 
 
 @kernel

@@ -3,20 +3,19 @@
 import numpy as np
 
 from stream_clf.compiled import Bytes, Ints, compiled, kernel
-from stream_clf.compiled.bytewise import find_either
+from stream_clf.compiled.bytewise import STRIDE, bits_from, lowest_bit
 
 NEWLINE, SPACE = b"\n "
-_STRIDE = 64
 
 
 @kernel
 def count_newlines(data: Bytes) -> int:
     count = at = 0
-    while at + _STRIDE <= len(data):
+    while at + STRIDE <= len(data):
         within = np.uint8(0)  # narrow, so that a whole vector of bytes is counted at once
-        for offset in range(_STRIDE):
+        for offset in range(STRIDE):
             within = np.uint8(within + (data[at + offset] == NEWLINE))
-        count, at = count + int(np.int64(within)), at + _STRIDE
+        count, at = count + int(np.int64(within)), at + STRIDE
     for position in range(at, len(data)):
         count += data[position] == NEWLINE
     return count
@@ -25,14 +24,12 @@ def count_newlines(data: Bytes) -> int:
 @compiled
 def line_end(data: Bytes, at: int) -> int:
     """Where the next line feed stands, or else the end of the data."""
-    while at + _STRIDE <= len(data):
-        found = False
-        for offset in range(_STRIDE):  # without an early exit, this is one vector comparison
-            found |= data[at + offset] == NEWLINE
-        if found:
-            break
-        at += _STRIDE
-    return find_either(data, at, NEWLINE, NEWLINE)
+    while at < len(data):
+        newlines = bits_from(data, at, NEWLINE)
+        if newlines:
+            return at + lowest_bit(newlines)
+        at += STRIDE
+    return len(data)
 
 
 def split_lines(data: Bytes, is_last: bool, comment: int = 0) -> tuple[Ints, Ints, int]:

@@ -4,11 +4,10 @@ import numpy as np
 
 from stream_clf.compiled import Bytes, IntMatrix, Ints, State, compiled, kernel
 from stream_clf.compiled.bytewise import (
-    Word,
+    bits_between,
+    bits_equal,
     find_either,
-    first_flagged,
-    flag_first,
-    flag_first_below,
+    first_of,
     put_word,
     two_words,
 )
@@ -117,7 +116,8 @@ class PairLines(State):
             low, high = two_words(data, at, end)
             put_word(self.name, size, low)
             put_word(self.name, size + 8, high)
-            taken = first_flagged(_flag_name_end(low, bar), _flag_name_end(high, bar))
+            marks = bits_equal(low, high, _COLON) | bits_equal(low, high, bar)
+            taken = first_of(marks | bits_between(low, high, 0, SPACE))
             at, size = at + taken, size + taken
         return at, size
 
@@ -162,11 +162,6 @@ class PairLines(State):
             if not self.has_namespaces:
                 return stop
             at, words = stop, words + 1
-
-
-@compiled
-def _flag_name_end(word: Word, bar: int) -> Word:
-    return flag_first_below(word, SPACE + 1) | flag_first(word, _COLON) | flag_first(word, bar)
 
 
 @compiled

@@ -1,0 +1,125 @@
+"""A number for each class and feature, laid out so that an event reads few lines of memory."""
+
+from typing import Any
+
+from ..compiled import Axis, Bytes, FloatMatrix, Floats, State, array, compiled, inlined
+from ..compiled.bytewise import prefetch
+from ..compiled.foreign import flattened
+from ..compiled.lanes import WIDTH, Lanes, lanes, multiply_add, spread, total
+from ..compiled.state import Change, aligned_zeros
+from ..features.example import DENSE, SLOTS, Example
+from .rule import CLASSES
+
+
+class Weights(State):
+    """With fewer classes than fill a lane, `cells` is what it seems: a row for each class.
+
+    With more, only the dense slots lie class by class, and each other slot has its classes
+    together. No result depends on the layout, which follows the room for classes, not their use.
+    """
+
+    cells: FloatMatrix = array(CLASSES, SLOTS)
+    dense: Bytes = array(DENSE)  # only its length counts
+
+    @inlined
+    def is_by_slot(self) -> bool:
+        return len(self.cells) >= WIDTH
+
+    @inlined
+    def dense_start(self, k: int) -> int:
+        """Where a class's dense slots start in the flattened cells."""
+        return k * (len(self.dense) if self.is_by_slot() else int(self.cells.shape[1]))
+
+    @inlined
+    def other_place(self, k: int, slot: int) -> int:
+        """Where a slot that is not dense has this class in the flattened cells."""
+        classes, slots = self.cells.shape
+        return int(slot * classes + k if self.is_by_slot() else k * slots + slot)
+
+    @compiled
+    def place(self, k: int, slot: int) -> int:
+        return self.dense_start(k) + slot if slot < len(self.dense) else self.other_place(k, slot)
+
+    @inlined
+    def classes_in_lanes(self, classes: int) -> int:
+        """How many of the first classes of a slot that is not dense can be taken eight at once."""
+        return classes - classes % WIDTH if self.is_by_slot() else 0
+
+    @inlined
+    def expect(self, slot: int) -> None:
+        k = 0
+        while k < len(self.cells):
+            prefetch(flattened(self.cells), self.other_place(k, slot))
+            k += WIDTH if self.is_by_slot() else 1
+
+    @compiled
+    def score(self, example: Example, classes: int, scores: Floats) -> None:
+        """Set the classes' scores to their inner products with the example."""
+        score_with(self, self, example, 0, classes, scores)
+
+    @inlined
+    def read(self, at: Lanes) -> Lanes:
+        return flattened(self.cells)[at]
+
+    @compiled
+    def add(self, example: Example, k: int, factor: float) -> None:
+        cells, row = flattened(self.cells), self.dense_start(k)
+        for start in range(0, example.dense, WIDTH):
+            cells[lanes(row + start)] += factor * example.values[lanes(start)]
+        for i in range(example.dense, example.size):
+            cells[self.other_place(k, example.slots[i])] += factor * example.values[i]
+
+    def matrix(self) -> FloatMatrix:
+        """As `[class, slot]`, and only to read."""
+        if not self.is_by_slot():
+            return self.cells
+        by_slot = self.cells.reshape(self.cells.shape[::-1]).copy()
+        block = by_slot[: len(self.dense)]
+        block[:] = block.reshape(block.shape[::-1]).T.copy()
+        return by_slot.T
+
+    def assign(self, matrix: FloatMatrix) -> None:
+        self.cells = aligned_zeros(matrix.shape, "float64")
+        if not self.is_by_slot():
+            self.cells[:] = matrix
+            return
+        by_slot = self.cells.reshape(matrix.shape[::-1])
+        by_slot[:] = matrix.T
+        by_slot[: len(self.dense)].flat[:] = matrix[:, : len(self.dense)]
+
+    def change_axis(self, axis: Axis, change: Change) -> None:
+        if axis not in (CLASSES, SLOTS, DENSE):
+            return
+        matrix, field = self.matrix(), self.fields["cells"]
+        if axis == DENSE:
+            super().change_axis(axis, change)
+        elif self.is_by_slot():
+            turned = field._replace(shape=field.shape._replace(axes=(SLOTS, CLASSES)))
+            matrix = change(matrix.T, turned).T
+        else:
+            matrix = change(matrix, field)
+        if len(matrix) < WIDTH and not self.is_by_slot():
+            self.cells = matrix
+        else:
+            self.assign(matrix)
+
+
+@inlined
+def score_with(
+    reader: Any, layout: Weights, example: Example, first: int, end: int, scores: Floats
+) -> None:
+    """As `Weights.score` from class `first` on, with what `reader.read` gives for each place."""
+    values, slots = example.values, example.slots
+    in_lanes = layout.classes_in_lanes(end)
+    for k in range(first, end):
+        sums, row = spread(0.0), layout.dense_start(k)
+        for start in range(0, example.dense, WIDTH):
+            sums = multiply_add(reader.read(lanes(row + start)), values[lanes(start)], sums)
+        score = total(sums)
+        for i in range(example.dense, example.size if k >= in_lanes else 0):
+            score += reader.read(layout.other_place(k, slots[i])) * values[i]
+        scores[k] = score
+    for i in range(example.dense, example.size if in_lanes else 0):
+        row = layout.other_place(0, slots[i])
+        for k in range(0, in_lanes, WIDTH):
+            scores[lanes(k)] += reader.read(lanes(row + k)) * values[i]
