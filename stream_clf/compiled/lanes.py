@@ -80,6 +80,11 @@ def sqrt(values: Lanes) -> Lanes:
     return np.sqrt(values)
 
 
+def squared(values: Lanes) -> Lanes:
+    """numba would make a loop of `values**2`."""
+    return values * values
+
+
 def multiply_add(first: Lanes, second: Lanes, addend: Lanes) -> Lanes:
     """`first * second + addend`, rounded once in compiled code."""
     return first * second + addend

@@ -31,6 +31,7 @@ SCATTERED = _LanesType("scattered_lanes", ir.ArrayType(_INT64, lanes.WIDTH))
 
 register_model(_LanesType)(lambda manager, t: models.PrimitiveModel(manager, t, t.representation))
 register_jitable(**OPTIONS)(lanes.padded)
+register_jitable(**OPTIONS)(lanes.squared)
 
 
 def _define(function: Any, result_of: Callable[..., Any], emit: Callable[..., Any]) -> None:
@@ -182,7 +183,9 @@ def _count_below(context: Any, builder: Any, signature: Any, values: Any) -> Any
 
 
 def _first_equal_or_zero(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    equal, zero = (_compared(builder, values[0], values[1], "==", v) for v in (values[2], _INT64(0)))
+    equal, zero = (
+        _compared(builder, values[0], values[1], "==", v) for v in (values[2], _INT64(0))
+    )
     bits = builder.or_(builder.or_(equal, zero), _INT64(1 << lanes.WIDTH))
     return builder.cttz(bits, ir.IntType(1)(1))
 

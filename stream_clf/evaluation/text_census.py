@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..compiled import Ints, kernel
+from ..compiled import Ints, compiled, kernel
 from ..features.events import Events
 from ..features.keys import CATEGORY_MARK, FIELD_BITS
 from ..saved import Tree
@@ -65,9 +65,15 @@ class TextCensus:
 @kernel
 def _count(starts: Ints, keys: Ints, places: Any, counts: Ints, entries: Ints, known: int) -> int:
     """Note the first entry of each new field, and return how many fields are known."""
-    for event in range(len(starts) - 1):
+    event, events = 0, len(starts) - 1
+    while event < events:
+        first, end, alike = starts[event], starts[event + 1], 1
+        while event + alike < events and _are_alike(
+            keys[first:end], keys[starts[event + alike] : starts[event + alike + 1]]
+        ):
+            alike += 1
         previous = -1
-        for entry in range(starts[event], starts[event + 1]):
+        for entry in range(first, end):
             bits = keys[entry] >> _SHIFT & _MASK
             # A text's words and a list's items follow one another, and count once.
             if keys[entry] & 1 and bits != previous:
@@ -75,5 +81,15 @@ def _count(starts: Ints, keys: Ints, places: Any, counts: Ints, entries: Ints, k
                 if places[bits] == 0 and known < MAX_TEXT_FIELDS:
                     known += 1
                     places[bits], entries[known] = known, entry
-                counts[places[bits]] += 1
+                counts[places[bits]] += alike
+        event += alike
     return known
+
+
+@compiled
+def _are_alike(keys: Ints, others: Ints) -> bool:
+    """Whether two events have numbers and tokens of the same fields, in the same order."""
+    differences = 0
+    for i in range(min(len(keys), len(others))):
+        differences |= keys[i] ^ others[i]
+    return len(keys) == len(others) and differences & (FIELD_BITS | 1) == 0

@@ -61,6 +61,29 @@ class Gatherer(State):
     order: Ints = scratch(PRESENT)
     unknown: Ints = scratch(PRESENT)
     """Where the features that have no slot stand in the example."""
+    found: Ints = scratch(PRESENT)
+    """The slots of an event's entries, or -1."""
+    # The ticket and row of the event that `found` was filled for in advance, and the size that
+    # the vocabulary had.
+    foreseen: int = scratch()
+    foreseen_size: int = scratch()
+
+    @compiled
+    def foresee(self, feed: Feed, row: int, vocabulary: Vocabulary) -> int:
+        """Fill `found` for the event that is likely to be next, and return how far."""
+        keys = feed.events.keys[feed.events.starts[row] : feed.events.starts[row + 1]]
+        if len(keys) > len(self.found):
+            return 0
+        self._find(keys, vocabulary)
+        for slot in self.found[: len(keys)]:
+            prefetch(vocabulary.uses, slot)
+        self.foreseen, self.foreseen_size = feed.ticket + row, vocabulary.size
+        return len(keys)
+
+    @compiled
+    def _find(self, keys: Ints, vocabulary: Vocabulary) -> None:
+        for i in range(len(keys)):
+            self.found[i] = vocabulary.find(keys[i])
 
     @compiled
     def room_wanted(self, feed: Feed, row: int, dense: int) -> int:
@@ -78,6 +101,10 @@ class Gatherer(State):
             example.given[lanes(start)] = found + feed.dense_gaps[lanes(start)]
         example.size, example.unknown, example.unusable = example.dense, 0, 0
         first, end = feed.events.starts[row], feed.events.starts[row + 1]
+        if first < end:
+            if self.foreseen != feed.ticket + row or self.foreseen_size != vocabulary.size:
+                self._find(feed.events.keys[first:end], vocabulary)
+            self.foreseen = 0
         example.has_numbers = feed.other_count > 0 or _has_numbers(feed.events.keys[first:end])
         if example.has_numbers:
             self._gather_mixed(feed, row, vocabulary, example)
@@ -89,25 +116,34 @@ class Gatherer(State):
         self, events: Events, first: int, end: int, vocabulary: Vocabulary, example: Example
     ) -> None:
         """As `_gather_mixed`, but faster: no token is dense, and its value is always 1."""
-        keys, place, unknown = events.keys[first:end], example.dense, 0
-        count, is_ordered = len(keys), _is_ascending(keys)
-        if not is_ordered:
+        keys, dense, source = events.keys[first:end], example.dense, events.matrix.shape[1] + first
+        count = len(keys)
+        if _is_ascending(keys):
+            for i in range(count):
+                example.keys[dense + i], example.slots[dense + i] = keys[i], self.found[i]
+                example.sources[dense + i] = source + i
+        else:
             for i in range(count):
                 self.keys[i] = keys[i]
             count = _order_by_key(self.keys, count, self.order)
-        for rank in range(count):
-            i = rank if is_ordered else self.order[rank]
-            key = example.keys[place] = keys[i]
-            example.sources[place] = events.matrix.shape[1] + first + i
-            slot = vocabulary.find(key)
-            example.slots[place] = max(slot, example.dense)
-            self.unknown[unknown] = place
-            place, unknown = place + 1, unknown + (slot < 0)
-        for start in range(example.dense, place, WIDTH):
+            for rank, i in enumerate(self.order[:count]):
+                example.keys[dense + rank], example.slots[dense + rank] = keys[i], self.found[i]
+                example.sources[dense + rank] = source + i
+        example.size = dense + count
+        for start in range(dense, example.size, WIDTH):
             example.given[lanes(start)] = example.values[lanes(start)] = spread(1.0)
+        self._note_unknown(vocabulary, example)
+
+    @compiled
+    def _note_unknown(self, vocabulary: Vocabulary, example: Example) -> None:
+        unknown = 0
+        for i in range(example.dense, example.size):
+            self.unknown[unknown] = i
+            unknown += example.slots[i] < 0
         for i in self.unknown[:unknown]:
-            example.values[i] = 0.0
-        example.size, example.unknown = place, unknown
+            example.slots[i], example.values[i] = example.dense, 0.0
+            vocabulary.expect_refusal(example.keys[i])
+        example.unknown = unknown
 
     @compiled
     def _gather_mixed(self, feed: Feed, row: int, vocabulary: Vocabulary, example: Example) -> None:
@@ -120,8 +156,8 @@ class Gatherer(State):
                 example.given[size], example.sources[size] = numbers[column], column
                 size += 1
         for entry in range(events.starts[row], events.starts[row + 1]):
-            key = example.keys[size] = events.keys[entry]
-            slot = example.slots[size] = vocabulary.find(key)
+            example.keys[size] = events.keys[entry]
+            slot = example.slots[size] = self.found[entry - events.starts[row]]
             # No branch, since it could not be predicted.
             is_other = slot & _ALL_BUT_SIGN >= dense
             place = slot + (size - slot) * is_other
@@ -132,13 +168,8 @@ class Gatherer(State):
             size += is_other
         if not _is_tidy(example.keys[dense:size], example.given[dense:size]):
             size = self._tidy(example, size)
-        unknown = 0
-        for i in range(dense, size):
-            self.unknown[unknown] = i
-            unknown += example.slots[i] < 0
-            # The blank slot comes before all others that are not dense.
-            example.slots[i] = max(example.slots[i], dense)
-        example.size, example.unknown = size, unknown
+        example.size = size
+        self._note_unknown(vocabulary, example)
 
     @compiled
     def _tidy(self, example: Example, size: int) -> int:

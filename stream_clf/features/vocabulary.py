@@ -39,13 +39,10 @@ class Vocabulary(State):
         """Start fetching what `find` will need for this key."""
         prefetch(self.table, key & len(self.table) - WIDTH)
 
-    @inlined
-    def foresee(self, key: int) -> int:
-        """As `find`, and start fetching what learning the key needs."""
-        slot = self.find(key)
-        prefetch(self.uses, slot)
-        prefetch(self.turned_away, key >> 2 & len(self.turned_away) - 1 & slot >> 63)
-        return slot
+    @compiled
+    def expect_refusal(self, key: int) -> None:
+        """Start fetching what `admits` will need."""
+        prefetch(self.turned_away, key >> 2 & len(self.turned_away) - 1)
 
     @inlined
     def _place(self, key: int) -> int:

@@ -3,6 +3,7 @@
 import math
 
 from ..compiled import Floats, State, array, compiled
+from ..compiled.lanes import squared
 from .rule import CLASSES, Verdict
 
 _RATE = 0.7
@@ -52,8 +53,9 @@ class Calibration(State):
             )
         slope_gradient = weight * min(max((expected - verdict.scores[label]) / unit, -5.0), 5.0)
         bonus_gradient = weight * (verdict.probabilities[best] - (label == best))
-        self.slope_squares[best] = _MEMORY * (self.slope_squares[best] - 1) + 1 + slope_gradient**2
-        self.bonus_squares[best] = _MEMORY * (self.bonus_squares[best] - 1) + 1 + bonus_gradient**2
+        slope_square, bonus_square = squared(slope_gradient), squared(bonus_gradient)
+        self.slope_squares[best] = _MEMORY * (self.slope_squares[best] - 1) + 1 + slope_square
+        self.bonus_squares[best] = _MEMORY * (self.bonus_squares[best] - 1) + 1 + bonus_square
         slope = self.slopes[best] - _RATE * slope_gradient / math.sqrt(self.slope_squares[best])
         bonus = self.bonuses[best] - _RATE * bonus_gradient / math.sqrt(self.bonus_squares[best])
         self.slopes[best] = max(slope, _GENTLEST_SLOPE)

@@ -4,7 +4,6 @@ from ..batch import NONE
 from ..compiled import FloatMatrix, Floats, Ints, State, array, compiled, large_kernel, scratch
 from ..compiled.bytewise import prefetch
 from ..compiled.lanes import WIDTH
-from ..features.events import Events
 from ..features.example import FEWEST_SLOTS, PRESENT, SLOTS, is_usable
 from ..features.featurizer import Featurizer
 from ..features.gathering import Feed
@@ -60,15 +59,15 @@ class Model(State):
             feed.fit(self.features.example.dense)
 
     @compiled
-    def look_ahead(self, events: Events, row: int) -> None:
+    def look_ahead(self, feed: Feed, row: int) -> None:
         """Have what the next two events need fetched from memory while this one is worked on."""
-        vocabulary, starts, names = self.features.vocabulary, events.starts, events.names
+        vocabulary, gatherer, events = self.features.vocabulary, self.features.gatherer, feed.events
+        starts, names = events.starts, events.names
         if vocabulary.size < _SLOTS_THAT_STAY_CACHED or row + 3 >= len(starts):
             return
+        self.rule.expect(gatherer.found[: gatherer.foresee(feed, row + 1, vocabulary)])
         for entry in range(starts[row + 2], starts[row + 3]):
             vocabulary.expect(events.keys[entry])
-        for entry in range(starts[row + 1], starts[row + 2]):
-            self.rule.expect(vocabulary.foresee(events.keys[entry]))
         for entry in range(starts[row + 2], starts[row + 3], WIDTH):
             prefetch(events.keys, entry + 8 * WIDTH)
             prefetch(names.offsets, entry + 8 * WIDTH)
@@ -126,6 +125,7 @@ def follow(model: Model, plan: Plan) -> int:
     """Return the last prediction, or `NEEDS_ROOM` to be called again once there is."""
     features, verdict = model.features, model.verdict
     arrival, lesson, best = plan.next_arrival, plan.next_lesson, NONE
+    features.gatherer.foreseen = 0
     while True:
         learning = lesson < len(plan.rows) and plan.due[lesson] <= arrival
         if not learning and arrival == len(plan.predicted):
@@ -149,8 +149,11 @@ def follow(model: Model, plan: Plan) -> int:
                 model.classes = plan.labels[lesson] + 1
                 verdict.classes = max(model.classes, 2)
                 stale = True
+        # Learning may admit features, so it is not yet time to look up those of the next event.
+        is_lesson_next = lesson < len(plan.rows) and plan.due[lesson] <= arrival + 1
+        if learning or not (is_lesson_next and plan.lessons.ticket == feed.ticket):
+            model.look_ahead(feed, row)
         if stale:
-            model.look_ahead(feed.events, row)
             features.scale()
             if not learning or model.rule.needs_verdict:
                 model.rule.predict(features, verdict)

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from ..compiled import FloatCube, FloatMatrix, Floats, Ints, array, compiled, scratch
-from ..compiled.lanes import WIDTH, lanes, padded
+from ..compiled.lanes import WIDTH, lanes, padded, squared
 from ..features.example import COORDINATES
 from ..features.featurizer import Featurizer
 from . import parameters
@@ -145,7 +145,7 @@ class NewtonRule(CappedRule):
     @compiled
     def _prior(self, place: int) -> float:
         # For huge unscaled values, a covariance would have to shrink by more than a float can.
-        return self.prior_variance / max(1.0, (self.values[place] / _HUGE) ** 2)
+        return self.prior_variance / max(1.0, squared(self.values[place] / _HUGE))
 
     @compiled
     def _matrices(self) -> int:

@@ -4,7 +4,7 @@ from typing import Self
 
 import numpy as np
 
-from ..compiled import FloatMatrix, Floats, array, compiled
+from ..compiled import FloatMatrix, Floats, Ints, array, compiled
 from ..compiled.foreign import flattened
 from ..features.example import Example
 from ..features.featurizer import Featurizer
@@ -42,8 +42,8 @@ class PerceptronRule(LinearRule):
         super().__init__(**parts, calibration=Calibration(), sketch=sketch)
 
     @compiled
-    def expect(self, slot: int) -> None:
-        self.weights.expect(slot)
+    def expect(self, slots: Ints) -> None:
+        self.weights.expect(slots)
 
     @compiled
     def score(self, example: Example, verdict: Verdict) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
-from ..compiled import Floats, State, compiled, scratch
+from ..compiled import Floats, Ints, State, compiled, scratch
 from ..compiled.exponential import exp
 from ..compiled.lanes import WIDTH, lanes
 from ..features.featurizer import Featurizer
@@ -120,8 +120,8 @@ class Rule(State):
         raise NotImplementedError
 
     @compiled
-    def expect(self, slot: int) -> None:
-        """Start fetching what `predict` reads of this slot, which may be any number."""
+    def expect(self, slots: Ints) -> None:
+        """Start fetching what `predict` reads of these slots, which may be any numbers."""
 
     @compiled
     def update(self, features: Featurizer, verdict: Verdict, label: int, weight: float) -> None:

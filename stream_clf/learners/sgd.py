@@ -10,8 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..compiled import FloatMatrix, Floats, array, compiled, inlined, scratch
-from ..compiled.bytewise import prefetch
+from ..compiled import FloatMatrix, Floats, Ints, array, compiled, inlined, scratch
 from ..compiled.foreign import flattened
 from ..compiled.lanes import (
     WIDTH,
@@ -35,6 +34,7 @@ from .weights import Weights, score_with
 
 # Keeps the first steps of a feature in proportion to their gradients.
 _LEAST_STIFFNESS = 0.25
+_LEAST_SQUARE = _LEAST_STIFFNESS**2
 _NORM_MEMORY = 10_000.0
 
 
@@ -76,8 +76,6 @@ class GradientRule(LinearRule):
     @inlined
     def read(self, at: Lanes) -> Lanes:
         """The weights at these places, after penalties."""
-        if self.l1_so_far + self.l2_so_far == 0:
-            return self.weights.read(at)
         return self._penalised(self.weights.read(at), self.stiffness.read(at))
 
     @compiled
@@ -87,18 +85,20 @@ class GradientRule(LinearRule):
         return (pull - shrinkage) / (stiffness + self.l2_so_far)
 
     @compiled
-    def expect(self, slot: int) -> None:
+    def expect(self, slots: Ints) -> None:
         if self.binary:
-            place = self.weights.other_place(1, slot)
-            prefetch(flattened(self.weights.cells), place)
-            prefetch(flattened(self.stiffness.cells), place)
+            self.weights.expect_class(1, slots)
+            self.stiffness.expect_class(1, slots)
         else:
-            self.weights.expect(slot)
+            self.weights.expect(slots)
 
     @compiled
     def score(self, example: Example, verdict: Verdict) -> None:
         end = 2 if self.binary else verdict.classes
-        score_with(self, self.weights, example, int(self.binary), end, verdict.scores)
+        if self.l1_so_far + self.l2_so_far:
+            score_with(self, self.weights, example, int(self.binary), end, verdict.scores)
+        else:
+            score_with(self.weights, self.weights, example, int(self.binary), end, verdict.scores)
         if self.binary:
             half = 0.5 * (verdict.scores[1] + self.intercepts[1])
             verdict.scores[0], verdict.scores[1] = -half, half
@@ -129,7 +129,7 @@ class GradientRule(LinearRule):
         for k in range(classes):
             self._descend(example, k, self.slopes[k], example.size * (k >= in_lanes))
         for i in range(example.dense, example.size if in_lanes else 0):
-            row = self.weights.other_place(0, example.slots[i])
+            row = example.slots[i] * len(self.weights.cells)
             for k in range(0, in_lanes, WIDTH):
                 self._step(0, lanes(row + k), self.slopes[lanes(k)] * example.values[i])
 
@@ -143,7 +143,7 @@ class GradientRule(LinearRule):
             self._step(row, lanes(start), slope * values[lanes(start)])
         if self.weights.is_by_slot():
             for i in range(example.dense, size):
-                self._step(0, self.weights.other_place(k, example.slots[i]), slope * values[i])
+                self._step(k, example.slots[i] * len(self.weights.cells), slope * values[i])
         else:
             for start in range(example.dense, size, WIDTH):
                 self._step(row, scattered(example.slots, start), slope * values[lanes(start)])
@@ -164,7 +164,7 @@ class GradientRule(LinearRule):
     @compiled
     def _stiffened(self, stiffness: Lanes, gradient: Lanes) -> Lanes:
         step = gradient * self.inverse_rate
-        kept = (1 - self.forgetting) * stiffness * stiffness + self.forgetting * _LEAST_STIFFNESS**2
+        kept = (1 - self.forgetting) * stiffness * stiffness + self.forgetting * _LEAST_SQUARE
         return sqrt(multiply_add(step, step, kept))
 
     @compiled
@@ -246,7 +246,7 @@ class GradientRule(LinearRule):
 
 def _pooled(merging: Merging[tuple[Any, Any]]) -> tuple[Any, Any]:
     """Merge pairs of weights and their stiffness."""
-    before = _LEAST_STIFFNESS**2 if merging.base is None else merging.base[1] ** 2
+    before = _LEAST_SQUARE if merging.base is None else merging.base[1] ** 2
     # With forgetting the stiffness can fall, so a part always keeps some say.
     says = [np.maximum(stiffness**2 - before, 1e-3 * before) for _, stiffness in merging.parts]
     weights = sum(say * part[0] for say, part in zip(says, merging.parts, strict=True)) / sum(says)

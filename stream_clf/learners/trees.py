@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from ..compiled import FloatMatrix, Floats, Ints, array, compiled, scratch
-from ..compiled.lanes import WIDTH, lanes, scattered, spread, where
+from ..compiled.lanes import WIDTH, lanes, scattered, spread, squared, where
 from ..features.example import COORDINATES
 from ..features.featurizer import Featurizer
 from .rule import CLASSES, Conversion, Merging, Rule, Verdict
@@ -101,7 +101,7 @@ class TreesRule(Rule):
             if self.fading_steps and tree == self.fading_tree:
                 self._fade(tree * ROOM)
                 continue
-            self.squares[leaf] = _MEMORY * self.squares[leaf] + self.steps[label] ** 2
+            self.squares[leaf] = _MEMORY * self.squares[leaf] + squared(self.steps[label])
             rate = _RATE / math.sqrt(1 + self.squares[leaf])
             for k in range(verdict.classes):
                 self.values[leaf, k] += rate * self.steps[k]

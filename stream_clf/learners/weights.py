@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..compiled import Axis, Bytes, FloatMatrix, Floats, State, array, compiled, inlined
+from ..compiled import Axis, Bytes, FloatMatrix, Floats, Ints, State, array, compiled, inlined
 from ..compiled.bytewise import prefetch
 from ..compiled.foreign import flattened
 from ..compiled.lanes import WIDTH, Lanes, lanes, multiply_add, spread, total
@@ -31,26 +31,33 @@ class Weights(State):
         return k * (len(self.dense) if self.is_by_slot() else int(self.cells.shape[1]))
 
     @inlined
-    def other_place(self, k: int, slot: int) -> int:
-        """Where a slot that is not dense has this class in the flattened cells."""
+    def others(self, k: int) -> tuple[int, int]:
+        """For a class and the slots that are not dense: slot `s` is at `origin + s * stride`."""
         classes, slots = self.cells.shape
-        return int(slot * classes + k if self.is_by_slot() else k * slots + slot)
+        return (k, classes) if self.is_by_slot() else (k * slots, 1)
 
     @compiled
     def place(self, k: int, slot: int) -> int:
-        return self.dense_start(k) + slot if slot < len(self.dense) else self.other_place(k, slot)
+        origin, stride = (self.dense_start(k), 1) if slot < len(self.dense) else self.others(k)
+        return origin + slot * stride
 
     @inlined
     def classes_in_lanes(self, classes: int) -> int:
         """How many of the first classes of a slot that is not dense can be taken eight at once."""
         return classes - classes % WIDTH if self.is_by_slot() else 0
 
-    @inlined
-    def expect(self, slot: int) -> None:
+    @compiled
+    def expect(self, slots: Ints) -> None:
         k = 0
         while k < len(self.cells):
-            prefetch(flattened(self.cells), self.other_place(k, slot))
+            self.expect_class(k, slots)
             k += WIDTH if self.is_by_slot() else 1
+
+    @inlined
+    def expect_class(self, k: int, slots: Ints) -> None:
+        origin, stride = self.others(k)
+        for slot in slots:
+            prefetch(flattened(self.cells), origin + slot * stride)
 
     @compiled
     def score(self, example: Example, classes: int, scores: Floats) -> None:
@@ -66,8 +73,9 @@ class Weights(State):
         cells, row = flattened(self.cells), self.dense_start(k)
         for start in range(0, example.dense, WIDTH):
             cells[lanes(row + start)] += factor * example.values[lanes(start)]
+        origin, stride = self.others(k)
         for i in range(example.dense, example.size):
-            cells[self.other_place(k, example.slots[i])] += factor * example.values[i]
+            cells[origin + example.slots[i] * stride] += factor * example.values[i]
 
     def matrix(self) -> FloatMatrix:
         """As `[class, slot]`, and only to read."""
@@ -115,11 +123,11 @@ def score_with(
         sums, row = spread(0.0), layout.dense_start(k)
         for start in range(0, example.dense, WIDTH):
             sums = multiply_add(reader.read(lanes(row + start)), values[lanes(start)], sums)
-        score = total(sums)
+        score, (origin, stride) = total(sums), layout.others(k)
         for i in range(example.dense, example.size if k >= in_lanes else 0):
-            score += reader.read(layout.other_place(k, slots[i])) * values[i]
+            score += reader.read(origin + slots[i] * stride) * values[i]
         scores[k] = score
     for i in range(example.dense, example.size if in_lanes else 0):
-        row = layout.other_place(0, slots[i])
+        row = slots[i] * len(layout.cells)
         for k in range(0, in_lanes, WIDTH):
             scores[lanes(k)] += reader.read(lanes(row + k)) * values[i]
