@@ -75,8 +75,8 @@ class Gatherer(State):
         if len(keys) > len(self.found):
             return 0
         self._find(keys, vocabulary)
-        for slot in self.found[: len(keys)]:
-            prefetch(vocabulary.uses, slot)
+        for i in range(len(keys)):
+            vocabulary.expect_lesson(keys[i], self.found[i])
         self.foreseen, self.foreseen_size = feed.ticket + row, vocabulary.size
         return len(keys)
 
@@ -109,12 +109,10 @@ class Gatherer(State):
         if example.has_numbers:
             self._gather_mixed(feed, row, vocabulary, example)
         elif first < end:
-            self._gather_tokens(feed.events, first, end, vocabulary, example)
+            self._gather_tokens(feed.events, first, end, example)
 
     @compiled
-    def _gather_tokens(
-        self, events: Events, first: int, end: int, vocabulary: Vocabulary, example: Example
-    ) -> None:
+    def _gather_tokens(self, events: Events, first: int, end: int, example: Example) -> None:
         """As `_gather_mixed`, but faster: no token is dense, and its value is always 1."""
         keys, dense, source = events.keys[first:end], example.dense, events.matrix.shape[1] + first
         count = len(keys)
@@ -132,17 +130,16 @@ class Gatherer(State):
         example.size = dense + count
         for start in range(dense, example.size, WIDTH):
             example.given[lanes(start)] = example.values[lanes(start)] = spread(1.0)
-        self._note_unknown(vocabulary, example)
+        self._note_unknown(example)
 
     @compiled
-    def _note_unknown(self, vocabulary: Vocabulary, example: Example) -> None:
+    def _note_unknown(self, example: Example) -> None:
         unknown = 0
         for i in range(example.dense, example.size):
             self.unknown[unknown] = i
             unknown += example.slots[i] < 0
         for i in self.unknown[:unknown]:
             example.slots[i], example.values[i] = example.dense, 0.0
-            vocabulary.expect_refusal(example.keys[i])
         example.unknown = unknown
 
     @compiled
@@ -169,7 +166,7 @@ class Gatherer(State):
         if not _is_tidy(example.keys[dense:size], example.given[dense:size]):
             size = self._tidy(example, size)
         example.size = size
-        self._note_unknown(vocabulary, example)
+        self._note_unknown(example)
 
     @compiled
     def _tidy(self, example: Example, size: int) -> int:

@@ -40,9 +40,10 @@ class Vocabulary(State):
         prefetch(self.table, key & len(self.table) - WIDTH)
 
     @compiled
-    def expect_refusal(self, key: int) -> None:
-        """Start fetching what `admits` will need."""
-        prefetch(self.turned_away, key >> 2 & len(self.turned_away) - 1)
+    def expect_lesson(self, key: int, slot: int) -> None:
+        """Start fetching what learning a key needs, whose slot is -1 if it is unknown."""
+        prefetch(self.uses, slot)
+        prefetch(self.turned_away, key >> 2 & len(self.turned_away) - 1 & slot >> 63)
 
     @inlined
     def _place(self, key: int) -> int:

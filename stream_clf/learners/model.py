@@ -60,16 +60,17 @@ class Model(State):
 
     @compiled
     def look_ahead(self, feed: Feed, row: int) -> None:
-        """Have what the next two events need fetched from memory while this one is worked on."""
+        """Have what the next events need fetched from memory while this one is worked on."""
         vocabulary, gatherer, events = self.features.vocabulary, self.features.gatherer, feed.events
         starts, names = events.starts, events.names
-        if vocabulary.size < _SLOTS_THAT_STAY_CACHED or row + 3 >= len(starts):
+        if vocabulary.size < _SLOTS_THAT_STAY_CACHED or row + 4 >= len(starts):
             return
         self.rule.expect(gatherer.found[: gatherer.foresee(feed, row + 1, vocabulary)])
-        for entry in range(starts[row + 2], starts[row + 3]):
+        prefetch(starts, row + 4 * WIDTH)
+        for entry in range(starts[row + 3], starts[row + 4]):
             vocabulary.expect(events.keys[entry])
-        for entry in range(starts[row + 2], starts[row + 3], WIDTH):
-            prefetch(events.keys, entry + 8 * WIDTH)
+        for entry in range(starts[row + 3], starts[row + 4], WIDTH):
+            prefetch(events.keys, entry + 16 * WIDTH)
             prefetch(names.offsets, entry + 8 * WIDTH)
         for at in range(names.offsets[starts[row + 1]], names.offsets[starts[row + 2]], 8 * WIDTH):
             prefetch(names.data, at)
