@@ -15,12 +15,13 @@ LONGEST_FIELD = _ROOM - 1
 
 
 class Categories(State):
-    """Field `i` has the plain category of `sizes[i]` bytes at `starts[i]`."""
+    """Field `owners[i]` has the plain category of `sizes[i]` bytes at `starts[i]`."""
 
     field_keys: Ints
     prefixes: Bytes
     """For each field, the start of its tokens' names, padded to `_ROOM` bytes."""
     prefix_sizes: Ints
+    owners: Ints
     starts: Ints
     sizes: Ints
 
@@ -32,28 +33,30 @@ class Categories(State):
             field_keys=keys,
             prefixes=np.frombuffer(b"".join(prefixes), np.uint8),
             prefix_sizes=np.diff(fields.offsets) + 1,
+            owners=np.empty_like(keys),
             starts=np.empty_like(keys),
             sizes=np.empty_like(keys),
         )
 
     @compiled
-    def write(self, data: Bytes, first: int, end: int, writer: EventWriter) -> None:
-        """Add the categories of these fields, none of which is longer than `LONGEST_FIELD`."""
-        entry, count = writer.entry_count, end - first
+    def write(self, data: Bytes, count: int, writer: EventWriter) -> None:
+        """Add the first categories, none of whose fields is longer than `LONGEST_FIELD`."""
+        entry = writer.entry_count
         at = writer.name_offsets[entry]
         if not writer.has_room(count, at + count * (_ROOM + 16)):
             return
         # One loop would run out of registers.
-        for i in range(first, end):
-            start, size, field_key = self.starts[i], self.sizes[i], self.field_keys[i]
+        for i in range(count):
+            start, size, field_key = self.starts[i], self.sizes[i], self.field_keys[self.owners[i]]
             low, high = first_bytes(word_at(data, start), word_at(data, start + 8), size)
             token_hash = short_hash(field_key + CATEGORY_MARK, low, high, size)
-            writer.keys[entry + i - first] = token_key(field_key, token_hash)
-        for i in range(first, end):
-            copy_sixteen(self.prefixes, _ROOM * i, writer.names, at)
-            copy_sixteen(self.prefixes, _ROOM * i + 16, writer.names, at + 16)
-            at += self.prefix_sizes[i]
+            writer.keys[entry + i] = token_key(field_key, token_hash)
+        for i in range(count):
+            field = self.owners[i]
+            copy_sixteen(self.prefixes, _ROOM * field, writer.names, at)
+            copy_sixteen(self.prefixes, _ROOM * field + 16, writer.names, at + 16)
+            at += self.prefix_sizes[field]
             copy_sixteen(data, self.starts[i], writer.names, at)
             at += self.sizes[i]
-            writer.values[entry + i - first], writer.name_offsets[entry + i - first + 1] = 1.0, at
+            writer.values[entry + i], writer.name_offsets[entry + i + 1] = 1.0, at
         writer.entry_count = entry + count

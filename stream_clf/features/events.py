@@ -29,6 +29,7 @@ class Events(State):
 
     A feature means the same in either place. In the matrix, NaN is a missing value. Event `i`
     owns entries `starts[i]` to `starts[i + 1]`; of two entries with one key, the later counts.
+    A token's value is 1.
     """
 
     columns: Columns

@@ -42,7 +42,9 @@ class Example(State):
     keys: Ints = scratch(PRESENT)
     # A column of the batch's matrix, or the number of columns plus an entry.
     sources: Ints = scratch(PRESENT)
-    has_numbers: bool = scratch()  # beyond the dense ones
+    # Where the numbers that are not dense stand.
+    numbers: Ints = scratch(PRESENT)
+    number_count: int = scratch()
     unknown: int = scratch()
     unusable: int = scratch()
 

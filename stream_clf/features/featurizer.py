@@ -59,14 +59,9 @@ class Featurizer(State):
         example, scaler = self.example, self.scaler
         for start in range(0, example.dense, WIDTH):
             example.values[lanes(start)] = scaler.scaled(lanes(start), example.given[lanes(start)])
-        for i in range(example.dense, example.size if example.has_numbers else 0):
-            slot = example.slots[i]
-            if is_token(example.keys[i]):
-                example.values[i] = example.given[i] * (slot != example.dense)
-            elif slot == example.dense:
-                example.values[i] = 0.0
-            else:
-                example.values[i] = scaler.scaled(self.rows[slot], example.given[i])
+        for i in example.numbers[: example.number_count]:
+            if example.slots[i] != example.dense:
+                example.values[i] = scaler.scaled(self.rows[example.slots[i]], example.given[i])
         for i in range(example.size, padded(example.size)):
             example.slots[i], example.values[i] = example.dense, 0.0
         if self.projection.max_width:
@@ -144,14 +139,14 @@ class Featurizer(State):
         for slot in example.slots[example.dense : example.size]:
             uses[slot] += 1
         uses[example.dense], changed = 0, False
-        if not example.has_numbers and not projection.max_width:
-            return False
-        for i in range(example.dense, example.size):
-            slot, row = example.slots[i], -1
-            if not is_token(example.keys[i]) and slot != example.dense:
-                row = self.rows[slot]
+        for i in example.numbers[: example.number_count]:
+            if example.slots[i] != example.dense:
+                row = self.rows[example.slots[i]]
                 changed |= self.scaler.learn(row, example.given[i], self.events + 1)
-            if projection.max_width and slot != example.dense:
+        for i in range(example.dense, example.size if projection.max_width else 0):
+            slot = example.slots[i]
+            if slot != example.dense:
+                row = -1 if is_token(example.keys[i]) else self.rows[slot]
                 # The first event's numbers are most likely the stream's columns.
                 is_column = row >= 0 and self.events == 0
                 if is_column or projection.is_ready(slot, uses[slot], self.events):

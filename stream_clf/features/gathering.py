@@ -100,13 +100,13 @@ class Gatherer(State):
             found = numbers[scattered(feed.dense_columns, start)] if len(numbers) else spread(0.0)
             example.given[lanes(start)] = found + feed.dense_gaps[lanes(start)]
         example.size, example.unknown, example.unusable = example.dense, 0, 0
+        example.number_count = 0
         first, end = feed.events.starts[row], feed.events.starts[row + 1]
         if first < end:
             if self.foreseen != feed.ticket + row or self.foreseen_size != vocabulary.size:
                 self._find(feed.events.keys[first:end], vocabulary)
             self.foreseen = 0
-        example.has_numbers = feed.other_count > 0 or _has_numbers(feed.events.keys[first:end])
-        if example.has_numbers:
+        if feed.other_count or _has_numbers(feed.events.keys[first:end]):
             self._gather_mixed(feed, row, vocabulary, example)
         elif first < end:
             self._gather_tokens(feed.events, first, end, example)
@@ -129,11 +129,14 @@ class Gatherer(State):
                 example.sources[dense + rank] = source + i
         example.size = dense + count
         for start in range(dense, example.size, WIDTH):
-            example.given[lanes(start)] = example.values[lanes(start)] = spread(1.0)
-        self._note_unknown(example)
+            example.given[lanes(start)] = spread(1.0)
+        self._finish(example)
 
     @compiled
-    def _note_unknown(self, example: Example) -> None:
+    def _finish(self, example: Example) -> None:
+        """Give the tokens their values, and note the features that are unknown."""
+        for start in range(example.dense, example.size, WIDTH):
+            example.values[lanes(start)] = spread(1.0)
         unknown = 0
         for i in range(example.dense, example.size):
             self.unknown[unknown] = i
@@ -165,8 +168,12 @@ class Gatherer(State):
             size += is_other
         if not _is_tidy(example.keys[dense:size], example.given[dense:size]):
             size = self._tidy(example, size)
-        example.size = size
-        self._note_unknown(example)
+        count = 0
+        for i in range(dense, size):
+            example.numbers[count] = i
+            count += not is_token(example.keys[i])
+        example.size, example.number_count = size, count
+        self._finish(example)
 
     @compiled
     def _tidy(self, example: Example, size: int) -> int:

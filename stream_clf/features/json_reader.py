@@ -188,7 +188,7 @@ class JsonReader(State):
         is_string = at < end and data[at] == QUOTE
         if is_string and role != DROP and role != TEXT:
             size = plain_size(data, at + 1, end)
-            if is_plain_category(data, at + 1, size):
+            if size and is_plain_category(data, at + 1, size):
                 name = name[: field[0]]
                 self.writer.add_short_token(name, field[1], CATEGORY_MARK, data, at + 1, size)
                 return at + size + 2

@@ -46,16 +46,14 @@ def trimmed(data: Bytes, start: int, end: int) -> tuple[int, int]:
 def is_plain_category(data: Bytes, start: int, size: int) -> bool:
     """Whether this is short, ASCII, one word, and at a glance no number. Most categories are.
 
-    Sixteen bytes from `start` on must be there to read.
+    Sixteen bytes from `start` on must be there to read. It takes no branch.
     """
-    if not 0 < size <= 16:
-        return False
     low, high = word_at(data, start), word_at(data, start + 8)
     exponents = bits_equal(low, high, _E) | bits_equal(low, high, _CAPITAL_E)
     has_letter = first_of(bits_between(low, high, _CAPITAL_A, _Z) & ~exponents) < size
-    kinds = _MAY_START[data[start]] & _MAY_END[data[start + size - 1]]
-    is_word = first_of(~bits_between(low, high, _QUOTE + 1, _LAST_ASCII)) >= size
-    return bool(is_word and kinds <= _NUMBER * has_letter)
+    kinds = _MAY_START[data[start]] & _MAY_END[data[start + (size - 1 & 15)]]
+    is_word = (size > 0) & (size <= first_of(~bits_between(low, high, _QUOTE + 1, _LAST_ASCII)))
+    return bool(is_word & (kinds <= _NUMBER * has_letter))
 
 
 @compiled

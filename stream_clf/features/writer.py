@@ -154,7 +154,8 @@ class EventWriter(State):
     @inlined
     def add_text(self, field: Bytes, field_key: int, role: int, text: Bytes) -> float:
         """Add what this text stands for. A number is returned instead, and NaN otherwise."""
-        if role != TEXT and may_read_sixteen(text, 0) and is_plain_category(text, 0, len(text)):
+        is_readable = len(text) > 0 and may_read_sixteen(text, 0)
+        if role != TEXT and is_readable and is_plain_category(text, 0, len(text)):
             self.add_short_token(field, field_key, CATEGORY_MARK, text, 0, len(text))
             return np.nan
         return self._add_any_text(field, field_key, role, text)

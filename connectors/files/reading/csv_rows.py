@@ -120,18 +120,19 @@ class CsvRows(State):
                     self._put_cell(data, column)
 
     @compiled
-    def _put_categories(self, data: Bytes, first: int) -> int:
-        """Go on through `table.in_entries` while the cells are plain categories."""
-        columns, categories, end = self.table.in_entries, self.table.categories, first
-        while end < len(columns):
-            column = columns[end]
-            start = categories.starts[end] = self.bounds[column] + 1
-            size = categories.sizes[end] = self.bounds[column + 1] - start
-            if not (self.has_categories[column] and is_plain_category(data, start, size)):
+    def _put_categories(self, data: Bytes, done: int) -> int:
+        """Go on through `table.in_entries` while the cells are plain categories or empty."""
+        columns, categories, count = self.table.in_entries, self.table.categories, 0
+        while done < len(columns):
+            column, categories.owners[count] = columns[done], done
+            start = categories.starts[count] = self.bounds[column] + 1
+            size = categories.sizes[count] = self.bounds[column + 1] - start
+            is_category = is_plain_category(data, start, size) & self.has_categories[column]
+            if not is_category | (size == 0):
                 break
-            end += 1
-        categories.write(data, first, end, self.table.writer)
-        return end
+            done, count = done + 1, count + (size > 0)
+        categories.write(data, count, self.table.writer)
+        return done
 
     @compiled
     def _put_cell(self, data: Bytes, column: int) -> None:

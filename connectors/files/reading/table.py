@@ -18,8 +18,8 @@ from stream_clf.features.roles import BY_VALUE, DROP
 from stream_clf.features.texts import Texts, append_bytes
 from stream_clf.features.writer import EventWriter
 
-# A column in which fewer cells are numbers leaves the matrix.
-_LEAST_SHARE_OF_NUMBERS = 1 / 8
+# A column leaves the matrix if fewer of its cells are numbers, and for good if more are text.
+_LEAST_SHARE_OF_NUMBERS, _MOST_SHARE_OF_TEXTS = 1 / 8, 1 / 16
 _ROWS_SAMPLED = 64
 _JSON_NUMBER = re.compile(rb"-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d\d?)?")
 
@@ -38,6 +38,8 @@ class Table(State):
     """Each column's place in the matrix, or -1."""
     number_counts: Ints
     """Roughly, for the columns outside the matrix."""
+    text_counts: Ints
+    """For those in it."""
     matrix: FloatMatrix
     captures: Ints
     """Each column's place among the captured ones, or -1."""
@@ -62,7 +64,6 @@ class Table(State):
         has_matrix: bool = True,
     ) -> None:
         """`has_numbers` is a guess for each column, on which the first block is read."""
-        self._has_matrix = has_matrix
         self.column_names = list(names)
         self.capture = list(filter(set(names).__contains__, capture))
         texts = Texts.of(names)
@@ -81,7 +82,8 @@ class Table(State):
             in_capture=np.flatnonzero(captures >= 0),
         )
         self._by_key = order[column_roles[order] != DROP]
-        self._in_matrix = (column_roles == BY_VALUE) & np.asarray(has_numbers, bool) & has_matrix
+        self._suits_matrix = (column_roles == BY_VALUE) & has_matrix
+        self._in_matrix = self._suits_matrix & np.asarray(has_numbers, bool)
 
     def start(self, most_rows: int, most_bytes: int) -> None:
         self.writer.start(most_rows)
@@ -91,7 +93,7 @@ class Table(State):
         if not np.array_equal(columns, self.in_entries):
             self.categories = Categories.of(self.names.take(columns), self.keys[columns])
             self.in_entries = columns
-        self.number_counts = np.zeros(len(self.slots), np.int64)
+        self.number_counts, self.text_counts = np.zeros((2, len(self.slots)), np.int64)
         self.matrix = np.empty((most_rows + WIDTH, len(self.in_matrix)))
         self.captured_spans = np.empty((2 * len(self.capture), most_rows), np.int64)
         self.captured_size = self.captured_before_row = 0
@@ -102,10 +104,12 @@ class Table(State):
         """The rows kept since `start`, and the text of their captured columns."""
         rows = self.writer.event_count
         columns, matrix = self.in_matrix, self.matrix[:rows]
-        if rows and self._has_matrix:
+        if rows:
             shares = self.number_counts / rows
             shares[columns] = 1 - np.isnan(matrix[:: rows // _ROWS_SAMPLED + 1]).mean(axis=0)
-            self._in_matrix = shares >= _LEAST_SHARE_OF_NUMBERS
+            most_texts = _MOST_SHARE_OF_TEXTS * max(rows, _ROWS_SAMPLED)
+            self._suits_matrix &= self.text_counts <= most_texts
+            self._in_matrix = self._suits_matrix & (shares >= _LEAST_SHARE_OF_NUMBERS)
             if not shares[columns].all():
                 has_numbers = ~np.isnan(matrix).all(axis=0)
                 columns, matrix = columns[has_numbers], matrix[:, has_numbers]
@@ -131,9 +135,11 @@ class Table(State):
     @compiled
     def _put_feature(self, column: int, text: Bytes) -> None:
         name = self.names.data[self.names.offsets[column] : self.names.offsets[column + 1]]
+        entries = self.writer.entry_count
         value = self.writer.add_text(name, self.keys[column], self.roles[column], text)
         if self.slots[column] >= 0:
             self.matrix[self.writer.event_count, self.slots[column]] = value
+            self.text_counts[column] += self.writer.entry_count > entries
         elif value == value:
             self.writer.add_number(name, self.keys[column], value)
             self.number_counts[column] += 1
