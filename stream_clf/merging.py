@@ -33,6 +33,8 @@ def merge(models: Iterable[L], base: L | None = None) -> L:
     _check_alike(models if base is None else [*models, base])
     parts = [model for model in models if model._classes]
     _check_history(parts, base)
+    if base is None:
+        _check_mixed(parts)
     return _combined(parts or models[:1], base)
 
 
@@ -71,6 +73,17 @@ def _check_alike(models: Sequence[Any]) -> None:
                 raise UsageError(
                     f"cannot merge models with {name}={first[name]} and {name}={value}"
                 )
+
+
+def _check_mixed(parts: Sequence[Learner]) -> None:
+    """A linear model of one class has learned nothing of where the others lie."""
+    alone = {part._classes[0] for part in parts if len(part._classes) == 1}
+    is_sorted = len(alone) > 1 and all(len(part._classes) == 1 for part in parts)
+    if is_sorted and isinstance(parts[0], LinearLearner):
+        raise UsageError(
+            f"each of these {parts[0].name} models saw only one class, so their merge could only "
+            "guess; shuffle the events before dividing them, or use lda or qda"
+        )
 
 
 def _check_history(parts: Sequence[Learner], base: Learner | None) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..compiled import FloatMatrix
 from .roles import DROP, Roles
-from .tables import FEW_ROWS, Names, Table, polars_from_arrow
+from .tables import FEW_ROWS, Names, Table, distinct_names, polars_from_arrow
 from .transposing import by_rows
 
 
@@ -20,7 +20,7 @@ class Pandas(Table):
     def names(self) -> Names:
         columns, (last, names) = self.native.columns, Pandas._last_named
         if not columns.is_(last):
-            Pandas._last_named = _, names = columns, tuple(map(str, columns.tolist()))
+            Pandas._last_named = _, names = columns, distinct_names(columns.tolist())
         return names
 
     def _blocks(self) -> Sequence[Any]:
@@ -59,8 +59,6 @@ class Pandas(Table):
         import pyarrow
 
         names, columns = self.names(), {}
-        if len(set(names)) < len(names):
-            return None
         try:
             for block in self._blocks():
                 values = block.values

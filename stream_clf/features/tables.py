@@ -1,12 +1,14 @@
 """The few operations needed of a table, each done the fastest way for polars and for Arrow."""
 
 import io
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
 from ..compiled import Bytes, FloatMatrix
+from ..errors import InputError
 from .roles import Roles
 from .transposing import by_rows
 
@@ -132,7 +134,7 @@ class Arrow(Table):
         schema, described = self.native.schema, Arrow._last_described
         if described[0] is None or not schema.equals(described[0]):
             all_doubles = set(schema.types) == {self.library.float64()}
-            Arrow._last_described = described = schema, tuple(schema.names), all_doubles
+            Arrow._last_described = described = schema, distinct_names(schema.names), all_doubles
         return described
 
     def names(self) -> Names:
@@ -175,6 +177,15 @@ class Arrow(Table):
 
     def frame(self, names: Sequence[Hashable], matrix: FloatMatrix) -> Any:
         return self.library.table(dict(zip(map(str, names), matrix.T, strict=True)))
+
+
+def distinct_names(columns: Iterable[Any]) -> Names:
+    """An event has one value for a name, so one of two such columns would be lost."""
+    names = tuple(map(str, columns))
+    if len(set(names)) < len(names):
+        [(name, _)] = Counter(names).most_common(1)
+        raise InputError(f"the frame has several columns named {name!r}; rename or drop one")
+    return names
 
 
 def polars_from_arrow(table: Any) -> Any:

@@ -154,3 +154,13 @@ def test_one_row_of_mixed_numbers_keeps_its_categories():
 def test_a_sparse_vector_is_no_table():
     with pytest.raises(InputError, match="events by features"):
         LogisticRegression().learn_many(sparse.csr_array(np.eye(3))[0], [0, 1, 2])
+
+
+@pytest.mark.parametrize("rows", [1, 10, 1000])
+@pytest.mark.parametrize("second", [2.0, "text"])
+def test_two_columns_of_one_name_are_refused(rows, second):
+    columns = [[1.0] * rows, [second] * rows]
+    by_pandas = pd.DataFrame(zip(*columns, strict=True), columns=["a", "a"])
+    for frame in (by_pandas, pa.table(columns, ["a", "a"])):
+        with pytest.raises(InputError, match="several columns named 'a'"):
+            LogisticRegression().learn_many(frame, [0] * rows)

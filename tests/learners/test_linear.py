@@ -5,7 +5,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression as BatchLogistic
 from streams import accuracy, blobs, late_accuracy, learned, messy
 
-from stream_clf import LinearSVM, LogisticRegression, Perceptron, UsageError, VotedPerceptron
+from stream_clf import LinearSVM, LogisticRegression, Perceptron, UsageError, VotedPerceptron, saved
 from stream_clf.learners import from_spec
 
 
@@ -236,3 +236,35 @@ def test_a_full_vocabulary_takes_what_recurs_and_turns_away_what_does_not():
     assert model.weights[1]["id=twice"] > 0
     assert "id=once" not in model.weights[1]
     assert model.counts["features_dropped"] + len(model.weights[1]) == 203
+
+
+def rare_features(classes, count=900):
+    """Rows as `problem` has them, in which all but two features are mostly 0, and as dicts."""
+    rows, labels = problem(classes, count)
+    rows[:, 2:11] *= np.random.default_rng(0).random((count, 9)) < 0.08
+    return rows, labels, [{j: v for j, v in enumerate(row[:-1].tolist()) if v} for row in rows]
+
+
+@pytest.mark.parametrize("classes", [2, 5, 8, 19])
+@pytest.mark.parametrize(("l1", "l2"), [(0, 0), (0.001, 0.01)])
+@pytest.mark.parametrize(
+    ("make", "slopes"), [(LogisticRegression, logistic_slopes), (LinearSVM, hinge_slopes)]
+)
+def test_rare_features_match_the_reference_in_either_layout(make, slopes, classes, l1, l2):
+    rows, labels, events = rare_features(classes)
+    model = make(scale=False, l1=l1, l2=l2, learning_rate=1.5)
+    learned(model, zip(events, labels.tolist(), strict=True))
+    np.testing.assert_allclose(coefficients(model), ftrl(rows, labels, slopes, l1, l2), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "spec", ["logistic", "logistic:l1=0.001", "hinge", "perceptron:averaged=true"]
+)
+def test_room_for_classes_to_come_changes_no_bit(spec):
+    """A batch makes room for all of its classes at once, and so changes the layout early."""
+    _, labels, events = rare_features(19)
+    labels = np.minimum(labels, np.arange(len(labels)) // 40 + 1).tolist()
+    events = [x | {"words": f"a{y} b{i % 7}"} for i, (x, y) in enumerate(zip(events, labels))]  # noqa: B905
+    single, batched = learned(from_spec(spec), zip(events, labels, strict=True)), from_spec(spec)
+    batched.learn_many(events, labels)
+    assert saved.dumps(batched.snapshot()) == saved.dumps(single.snapshot())

@@ -193,3 +193,23 @@ def test_the_merged_vocabulary_keeps_its_bound():
 def test_incompatible_models_are_refused(models, message):
     with pytest.raises(UsageError, match=message):
         merge(models)
+
+
+def test_linear_parts_of_one_class_each_are_refused():
+    shards = [[(x, y) for x, y in blobs(400) if y == k] for k in range(2)]
+    with pytest.raises(UsageError, match="only one class"):
+        merge(learned(LogisticRegression(), shard) for shard in shards)
+    merged = merge(learned(from_spec("lda"), shard) for shard in shards)
+    assert accuracy(merged, blobs(500, seed=1)) > 0.95
+
+
+@pytest.mark.parametrize("spec", ["logistic", "hinge", "perceptron", "voted-perceptron"])
+def test_many_classes_merge_from_parts_whose_dense_features_differ(spec):
+    def shard(seed):
+        numbers = np.random.default_rng(seed).normal(size=(600, 9 * seed)).tolist()
+        return [
+            (dict(enumerate(x)) | {"word": f"w{i % 12}"}, i % 12) for i, x in enumerate(numbers)
+        ]
+
+    merged = merge(learned(from_spec(spec), shard(seed)) for seed in range(2))
+    assert accuracy(merged, shard(0)) == 1
