@@ -28,7 +28,7 @@ def chunks_in(matrix: Any, roles: Roles, cells: int) -> Iterator[Events]:
     if roles.by_field():
         yield events_of((row_of(matrix, row) for row in range(count)), roles)
         return
-    step = max(cells * count // (4 * len(matrix.data) + count + 1), 1)
+    step = max(cells * count // (len(matrix.data) + count + 1), 1)
     for first in range(0, max(count, 1), step):
         starts = matrix.indptr[first : first + step + 1].astype(np.int64)
         span = slice(starts[0], starts[-1])
