@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_clf.compiled import Bytes, IntMatrix, Ints, State, compiled, kernel
+from stream_clf.compiled import Bytes, IntMatrix, Ints, State, compiled, inlined, kernel
 from stream_clf.compiled.bytewise import (
     bits_between,
     bits_equal,
@@ -72,8 +72,7 @@ class PairLines(State):
                 is_number = first < stop == at
             if at == first and not (self.has_namespaces and is_number):
                 return _BAD_PAIR
-            key = key_of(self.name, 0, size)
-            role = self.special.find(self.name[:size], key, prefix_role)[0]
+            role = self._role(size, prefix_role)
             if is_namespace:
                 if not is_number:
                     return _BAD_PAIR
@@ -81,14 +80,13 @@ class PairLines(State):
                 if size:
                     self.name[size], prefix = _DOT, size + 1
             elif role != DROP:
-                field, field_key, text = size, key, data[first:at]
+                field, text = size, data[first:at]
                 is_word = at == first and is_number and scale == 1 and self.reads_words
                 if is_word:
-                    field, text = self._split_word(prefix, size)
-                    field_key = key_of(self.name, 0, field)
-                    role = self.special.find(self.name[:field], field_key, role)[0]
+                    field, text = _split_word(data[at - size + prefix : at], prefix)
+                    role = self._role(field, role)
                 if role != DROP and (is_word or not is_number or (role != BY_VALUE and at > first)):
-                    entries = self.writer.entry_count
+                    entries, field_key = self.writer.entry_count, key_of(self.name, 0, field)
                     read = self.writer.add_text(self.name[:field], field_key, role, text)
                     if self.writer.entry_count == entries:
                         value = value if is_word else read
@@ -97,16 +95,15 @@ class PairLines(State):
                     else:
                         return _BAD_PAIR
                 if role != DROP:
-                    self._add(size, key, value * scale)
+                    self._add(size, key_of(self.name, 0, size), value * scale)
         return 0
 
-    @compiled
-    def _split_word(self, prefix: int, size: int) -> tuple[int, Bytes]:
-        """A bare word as a category of its namespace, or of the field before its = sign."""
-        sign = find_either(self.name[:size], prefix + 1, _EQUALS, _EQUALS)
-        if sign < size - 1:
-            return sign, self.name[sign + 1 : size]
-        return max(prefix - 1, 0), self.name[prefix:size]
+    @inlined
+    def _role(self, size: int, inherited: int) -> int:
+        """Of `name[:size]`, which is only hashed if some field is special."""
+        if not len(self.special.keys):
+            return inherited
+        return self.special.find(self.name[:size], key_of(self.name, 0, size), inherited)[0]
 
     @compiled
     def _read_name(self, data: Bytes, at: int, end: int, size: int) -> tuple[int, int]:
@@ -162,6 +159,18 @@ class PairLines(State):
             if not self.has_namespaces:
                 return stop
             at, words = stop, words + 1
+
+
+@inlined
+def _split_word(word: Bytes, prefix: int) -> tuple[int, Bytes]:
+    """A bare word as a category of its namespace, or of the field before its = sign.
+
+    Return the size of that field's name, and the category.
+    """
+    sign = find_either(word, 1, _EQUALS, _EQUALS)
+    if sign < len(word) - 1:
+        return prefix + sign, word[sign + 1 :]
+    return max(prefix - 1, 0), word
 
 
 @compiled
