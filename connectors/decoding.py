@@ -120,12 +120,16 @@ def _dotted_names(value: Any, prefix: str, depth: int) -> Iterator[str]:
             yield from _dotted_names(member, f"{prefix}{key}.", depth - 1)
 
 
+def json_reader(fields: Fields) -> FormReader:
+    return FormReader(fields.roles, fields.captured(), fields.keeps_order)
+
+
 class JsonDecoder:
     """Decodes messages that each hold one JSON object."""
 
     def __init__(self, fields: Fields) -> None:
         self._fields = fields
-        self._reader = FormReader(fields.roles, fields.captured())
+        self._reader = json_reader(fields)
         self._names_met: list[str] = []
 
     def decode(
@@ -163,7 +167,7 @@ class JsonDecoder:
                 n for n in (*fields.captured(), *fields.roles.by_field()) if n in names
             ]
             if fields != self._fields:
-                self._fields, self._reader = fields, FormReader(fields.roles, fields.captured())
+                self._fields, self._reader = fields, json_reader(fields)
 
 
 def _ids_or_keys(ids: Texts | None, keys: Texts, records: Ints) -> Texts:

@@ -29,6 +29,8 @@ class Fields:
     """The fields that a saved model learned from. Columns are given these spellings."""
     usual: tuple[str, ...] = ()
     """Those of them that most events had."""
+    keeps_order: bool = False
+    """Whether a model may depend on the order of a JSON record's fields, as ours do not."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "label", field_names(self.label))

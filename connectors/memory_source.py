@@ -11,7 +11,7 @@ import xxhash
 from stream_clf import saved
 from stream_clf.batch import Batch, Labels
 from stream_clf.errors import InputError, UsageError
-from stream_clf.features.frames import events_of_frame, labels_of
+from stream_clf.features.frames import events_of_frame, labels_of, table_of
 from stream_clf.features.mappings import as_json
 from stream_clf.features.texts import Texts
 from stream_clf.saved import Tree
@@ -30,6 +30,8 @@ class MemorySource:
     bytes_total: int | None = None
 
     def __init__(self, data: Any, fields: Fields, position: Tree, is_resumable: bool) -> None:
+        if table := table_of(data):
+            table.names()  # refuses a repeated one in our own words
         frame = narwhals.from_native(data, eager_only=True, pass_through=True)
         if isinstance(frame, narwhals.DataFrame):
             self._batches = _of_frame(frame, fields)

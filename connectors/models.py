@@ -108,6 +108,7 @@ def fields_for(options: RunOptions, models: Mapping[str, Any], before: Tree = No
         optional=tuple(name for name in roles.by_field() if name not in named),
         learned=tuple(before.get("learned", ())),
         usual=tuple(before.get("usual", ())),
+        keeps_order=not all(isinstance(model, Learner) for model in models.values()),
     )
 
 

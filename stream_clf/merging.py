@@ -30,12 +30,17 @@ def merge(models: Iterable[L], base: L | None = None) -> L:
         return models[0].merged(models, base)  # type: ignore[no-any-return]
     if not models:
         raise UsageError("there are no models to merge")
+    if base is None:
+        _check_mixed([m for m in models if isinstance(m, LinearLearner) and m._classes])
+    return merge_learners(models, base)
+
+
+def merge_learners(models: Sequence[L], base: L | None) -> L:
+    """As `merge`, also for the members of multi-label models, where a label may be always on."""
     _check_alike(models if base is None else [*models, base])
     parts = [model for model in models if model._classes]
     _check_history(parts, base)
-    if base is None:
-        _check_mixed(parts)
-    return _combined(parts or models[:1], base)
+    return _combined(parts or [models[0]], base)
 
 
 def _combined(parts: list[L], base: L | None) -> L:
@@ -77,9 +82,8 @@ def _check_alike(models: Sequence[Any]) -> None:
 
 def _check_mixed(parts: Sequence[Learner]) -> None:
     """A linear model of one class has learned nothing of where the others lie."""
-    alone = {part._classes[0] for part in parts if len(part._classes) == 1}
-    is_sorted = len(alone) > 1 and all(len(part._classes) == 1 for part in parts)
-    if is_sorted and isinstance(parts[0], LinearLearner):
+    firsts = {part._classes[0] for part in parts}
+    if len(firsts) > 1 and all(len(part._classes) == 1 for part in parts):
         raise UsageError(
             f"each of these {parts[0].name} models saw only one class, so their merge could only "
             "guess; shuffle the events before dividing them, or use lda or qda"

@@ -162,14 +162,14 @@ class MultiLabelClassifier(base.MultiLabelClassifier):
     @classmethod
     def merged(cls, models: Sequence[Any], base: Any = None) -> Self:
         """What `stream_clf.merge` gives for multi-label models."""
-        from .merging import merge
+        from .merging import merge_learners
 
         if not all(isinstance(model, cls) for model in (*models, base or models[0])):
             raise UsageError("a multi-label model merges only with other multi-label models")
         labels = list(dict.fromkeys(name for model in models for name in model.labels))
         # None is no label, so it finds the blank models.
         members = [
-            merge([model._member(name) for model in models], base and base._member(name))
+            merge_learners([model._member(name) for model in models], base and base._member(name))
             for name in (None, *labels)
         ]
         return cls._of(labels, members)

@@ -10,6 +10,9 @@ from ..compiled import FloatMatrix, Floats, Ints, State
 from .keys import CATEGORY_MARK, WORD_MARK, field_keys
 from .texts import Texts, offsets_of
 
+# An entry with its name takes about as much memory as this many cells of a matrix.
+_CELLS_PER_ENTRY = 5
+
 
 class Columns(State):
     """The names of a matrix's columns, with their keys."""
@@ -53,6 +56,21 @@ class Events(State):
         entries = {name: getattr(self, name) for name in ("starts", "keys", "values", "names")}
         return type(self)(columns=columns_named(tuple(names)), matrix=matrix, **entries)
 
+    def without_matrix(self) -> Self:
+        """The same features, all as entries."""
+        rows, columns = np.nonzero(self.matrix == self.matrix)
+        owners = np.append(rows, np.repeat(np.arange(len(self)), np.diff(self.starts)))
+        order = np.argsort(owners, kind="stable")
+        sources = np.append(columns, len(self.columns.keys) + np.arange(len(self.keys)))[order]
+        return type(self)(
+            columns=columns_named(()),
+            matrix=np.empty((len(self), 0)),
+            starts=offsets_of(np.bincount(owners, minlength=len(self))),
+            keys=np.append(self.columns.keys, self.keys)[sources],
+            values=np.append(self.matrix[rows, columns], self.values)[order],
+            names=Texts.concatenate([self.columns.names, self.names]).take(sources),
+        )
+
     def __len__(self) -> int:
         return len(self.starts) - 1
 
@@ -91,12 +109,16 @@ class Events(State):
 
     @classmethod
     def concatenate(cls, parts: Sequence["Events"]) -> Self:
-        """Join batches, whose columns may differ."""
+        """Join batches. Where their columns differ so much that it saves memory, as entries."""
         part_names = [part.columns.names.to_list() for part in parts]
         every_name = dict.fromkeys(name for names in part_names for name in names)
         position = {name: i for i, name in enumerate(every_name)}
         if all(names == part_names[0] for names in part_names):
             matrix = np.concatenate([part.matrix for part in parts])
+        elif sum(map(len, parts)) * len(position) > _CELLS_PER_ENTRY * sum(
+            np.count_nonzero(part.matrix == part.matrix) for part in parts
+        ):
+            return cls.concatenate([part.without_matrix() for part in parts])
         else:
             matrix = np.full((sum(map(len, parts)), len(position)), np.nan)
             firsts = offsets_of(np.array([len(part) for part in parts]))

@@ -125,10 +125,14 @@ class FormReader(JsonReader):
     form: Form
     uses_form: bool
     matrix: FloatMatrix
-    misfits: int
+    fits: int
 
-    def __init__(self, roles: Roles, capture: Sequence[str] = ()) -> None:
+    def __init__(
+        self, roles: Roles, capture: Sequence[str] = (), keeps_order: bool = False
+    ) -> None:
+        """A matrix puts numbers before text, so a reader that `keeps_order` draws up no form."""
         super().__init__(roles, capture)
+        self._keeps_order = keeps_order
         self._roles, self._columns, self._read_since = roles, list[str](), 0
         self.form = Form.of(b"{}", roles, self.capture)
 
@@ -137,26 +141,28 @@ class FormReader(JsonReader):
         # A matrix for records far smaller than the form would be out of all proportion.
         self.uses_form = len(self.form.keys) > 0 and len(starts) * width <= sizes.sum()
         self.matrix = np.empty((len(starts) + WIDTH, width * self.uses_form))
+        fits_before = self.fits
         events, captured, problems = super().read(data, starts, ends)
-        if self.uses_form:
+        if self.fits > fits_before:
             events = events.with_matrix(self._columns, self.matrix[: len(events)])
         self._read_since += len(starts)
-        if self._read_since >= _RECORDS_PER_FORM:
+        if self._read_since >= _RECORDS_PER_FORM and not self._keeps_order:
             sound = np.flatnonzero((problems == 0) & (sizes <= _LONGEST_RECORD))
-            if len(sound) and 2 * self.misfits > self._read_since:
+            if len(sound) and 2 * self.fits < self._read_since:
                 last = data[starts[sound[-1]] : ends[sound[-1]]].tobytes()
                 self.form = Form.of(last, self._roles, self.capture)
                 self._columns = self.form.columns()
-            self.misfits = self._read_since = 0
+            self.fits = self._read_since = 0
         return JsonRecords(events, captured, problems)
 
     @compiled
     def _read(self, data: Bytes, start: int, end: int) -> int:
         captured_before, event = self.captured_size, self.writer.event_count
         if self.uses_form and end + 16 <= len(data) and self._fill_in(data, start, end):
+            self.fits += 1
             return 0
         self.writer.discard_event()
-        self.captured_size, self.misfits = captured_before, self.misfits + 1
+        self.captured_size = captured_before
         for row in range(2 * self.capture_count):
             self.captured_spans[row, event] = 0
         for slot in range(self.matrix.shape[1]):

@@ -13,6 +13,10 @@ import pytest
 from streams import accuracy, blobs, learned
 
 from stream_clf import InputError, LogisticRegression, Perceptron, saved
+from stream_clf.batch import Labels, Lessons
+from stream_clf.features.events import Events
+from stream_clf.features.frames import events_of_frame
+from stream_clf.features.roles import Roles
 
 
 def features_of(x, **options):
@@ -156,3 +160,22 @@ def test_a_source_that_omits_zeros_keeps_their_signal():
     counts = np.random.default_rng(0).integers(0, 6, (3000, 2)).tolist()
     rows = [({k: v for k, v in zip("ab", row, strict=True) if v}, row[0] > 1) for row in counts]
     assert accuracy(learned(LogisticRegression(), rows), rows) == 1
+
+
+def test_batches_with_other_columns_join_in_proportion_to_their_values():
+    rng = np.random.default_rng(0)
+    frames = [
+        pl.DataFrame({f"a{i}": rng.random(20), f"b{i}": [1.5, None] * 10, "c": [f"w{i}"] * 20})
+        for i in range(30)
+    ]
+    parts = [events_of_frame(frame, Roles()) for frame in frames]
+    for count, width in ((2, 4), (30, 0)):
+        joined = Events.concatenate(parts[:count])
+        assert joined.matrix.shape == (20 * count, width)
+        assert list(joined.to_dicts()) == [x for part in parts[:count] for x in part.to_dicts()]
+        whole, piecewise = LogisticRegression(), LogisticRegression()
+        piecewise.learn_many([x for f in frames[:count] for x in f.to_dicts()], [0, 1] * 10 * count)
+        rows = np.arange(len(joined))
+        lessons = Lessons(joined, rows, Labels.of([0, 1] * 10 * count), 1.0 + 0 * rows, 0 * rows)
+        whole.run(joined, lessons)
+        assert whole.weights == piecewise.weights

@@ -56,7 +56,7 @@ def test_a_form_changes_no_reading(roles, monkeypatch):
         for _ in range(3):
             records = Texts.of(filled(rng, text) for _ in range(15))
             assert read(by_form, records) == read(alone, records)
-            fitted += by_form.uses_form and 0 < by_form.misfits < 8
+            fitted += by_form.fits > 7
     assert fitted > 20
 
 

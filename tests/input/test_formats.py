@@ -41,8 +41,8 @@ SAMPLES = {
 def test_arff(read):
     result = read(ARFF, "f.arff")
     assert result.rows == [({"a": 1}, "x"), ({"a": 0, "b c": 4}, "y"), ({"a": 0, "b c": 0}, "x")]
-    result = read(ARFF + "1,2\n1,2,x,4\n{9 1}\n1,2,'x\n{0 1\n", "f.arff")
-    assert places(result) == [f"line {line}" for line in range(12, 17)]
+    result = read(ARFF + "1,2\n1,2,x,4\n{9 1}\n1,2,'x\n{0 1\n{0 1,0 2}\n", "f.arff")
+    assert places(result) == [f"line {line}" for line in range(12, 18)]
 
 
 def test_arff_declarations_and_weights(read):

@@ -5,7 +5,14 @@ import polars as pl
 import pytest
 from streams import accuracy, blobs, every_learner, learned, messy
 
-from stream_clf import LogisticRegression, Perceptron, UsageError, merge, saved
+from stream_clf import (
+    LogisticRegression,
+    MultiLabelClassifier,
+    Perceptron,
+    UsageError,
+    merge,
+    saved,
+)
 from stream_clf.learners import from_spec
 
 
@@ -213,3 +220,11 @@ def test_many_classes_merge_from_parts_whose_dense_features_differ(spec):
 
     merged = merge(learned(from_spec(spec), shard(seed)) for seed in range(2))
     assert accuracy(merged, shard(0)) == 1
+
+
+def test_a_label_that_is_always_on_in_one_part_does_not_stop_a_multilabel_merge():
+    parts = [MultiLabelClassifier(LogisticRegression()) for _ in range(2)]
+    for seed, part in enumerate(parts):
+        learned(part, [(x, {"big": y == 1, "vat": seed == 1}) for x, y in blobs(300, seed)])
+    merged = merge(parts)
+    assert np.mean([merged.predict_one(x)["big"] == y for x, y in blobs(300, seed=2)]) > 0.9

@@ -123,3 +123,22 @@ def test_events_in_memory_resume_from_a_checkpoint(tmp_path):
 def test_mistakes_are_named(source, options, message):
     with pytest.raises(stream_clf.StreamClfError, match=message):
         replay(source, **options)
+
+
+def test_a_river_model_gets_fields_in_their_own_order_throughout():
+    orders = set()
+
+    class Listening(linear_model.LogisticRegression):
+        def learn_one(self, x, y):
+            orders.add(tuple(x))
+
+        def predict_proba_one(self, x):
+            return {True: 0.5, False: 0.5}
+
+    replay((({"city": "Oslo", "x": i}, i % 2 == 0) for i in range(9000)), Listening())
+    assert orders == {("city", "x")}
+
+
+def test_a_frame_with_two_columns_of_one_name_is_refused():
+    with pytest.raises(stream_clf.InputError, match="several columns named 'a'"):
+        replay(pd.DataFrame([[1, 2, 0]], columns=["a", "a", "label"]), "logistic")

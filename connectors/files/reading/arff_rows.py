@@ -14,7 +14,7 @@ from .table import Table
 _COMMA, _PERCENT, _OPEN, _CLOSE, _SINGLE_QUOTE, _QUOTE, _BACKSLASH, _TAB = b",%{}'\"\\\t"
 _UNESCAPED = np.arange(256, dtype=np.uint8)
 _UNESCAPED[list(b"nrt")] = list(b"\n\r\t")
-_WIDE, _LONG, _FEW, _MANY, _NOT_CLOSED, _BAD_INDEX = range(1, 7)
+_WIDE, _LONG, _FEW, _MANY, _NOT_CLOSED, _BAD_INDEX, _REPEATED = range(1, 8)
 CAUSES = {
     _WIDE: TOO_WIDE,
     _LONG: TOO_LONG,
@@ -22,6 +22,7 @@ CAUSES = {
     _MANY: "more values than attributes",
     _NOT_CLOSED: "a quote or a brace is never closed",
     _BAD_INDEX: "a sparse value lacks the index of an attribute",
+    _REPEATED: "a sparse row has two values for one attribute",
 }
 
 
@@ -49,6 +50,8 @@ class ArffRows(State):
                 if not 0 <= index < count or index != int(index) or _skip(line, stop) == stop:
                     return _BAD_INDEX
                 at, column = _skip(line, stop), int(index)
+                if self.last_seen[column] == self.row_number:
+                    return _REPEATED
             if column == count:
                 return _MANY
             at = self._read_cell(line, at, is_sparse)

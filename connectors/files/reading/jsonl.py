@@ -8,10 +8,9 @@ import numpy as np
 
 from stream_clf.compiled import Bytes, Ints, kernel
 from stream_clf.errors import InputError
-from stream_clf.features.json_form import FormReader
 from stream_clf.features.json_reader import PROBLEMS
 
-from ...decoding import Parsed, causes_of, json_field_names
+from ...decoding import Parsed, causes_of, json_field_names, json_reader
 from ...fields import no_such_field, with_parents
 from .lines import SPACE, split_lines
 from .reader import WHOLE, Mark, Piece, Span
@@ -41,7 +40,7 @@ class JsonFile(TextFile):
         spans = zip(starts[:_RECORDS_SEARCHED_FOR_NAMES], ends, strict=False)
         self._names = json_field_names(body[start:end].tobytes() for start, end in spans)
         self.fields = self.fields.spelled_as(self._names)
-        self._reader = FormReader(self.fields.roles, self.fields.captured())
+        self._reader = json_reader(self.fields)
         absent = self.fields.absent_from(self._names) if self._names else {}
         others = with_parents(self._names).keys() - set(self.fields.captured())
         for name, option in absent.items():
