@@ -18,6 +18,8 @@ from .limits import MAX_CLASSES
 L = TypeVar("L", bound=Learner)
 
 _MOST_OPENINGS = 4096
+# Of models with fewer events, nobody expects more than a guess.
+_FEWEST_TO_REFUSE = 100
 
 
 def merge(models: Iterable[L], base: L | None = None) -> L:
@@ -83,7 +85,8 @@ def _check_alike(models: Sequence[Any]) -> None:
 def _check_mixed(parts: Sequence[Learner]) -> None:
     """A linear model of one class has learned nothing of where the others lie."""
     firsts = {part._classes[0] for part in parts}
-    if len(firsts) > 1 and all(len(part._classes) == 1 for part in parts):
+    is_sorted = len(firsts) > 1 and all(len(part._classes) == 1 for part in parts)
+    if is_sorted and sum(part.counts["learned"] for part in parts) >= _FEWEST_TO_REFUSE:
         raise UsageError(
             f"each of these {parts[0].name} models saw only one class, so their merge could only "
             "guess; shuffle the events before dividing them, or use lda or qda"
