@@ -3,14 +3,16 @@
 import numpy as np
 
 from stream_clf.compiled import Bytes, Floats, Ints, State, compiled, kernel
+from stream_clf.compiled.bytewise import EVERY_BYTE, Word, put_word
 from stream_clf.compiled.lanes import multiply_add
-from stream_clf.features.texts import Texts, copy_bytes
+from stream_clf.features.texts import Texts, append_bytes
 
 START, BEFORE_ID, NO_NUMBER = range(3)
 """Positions in `Lines.fixed`."""
 
-_MOST_DIGITS = 48  # of an event's number and a probability together
+_MOST_DIGITS = 56  # of an event's number and a probability together, and what they spoil
 _ZERO, _POINT = b"0."
+_POWERS = 10 ** np.arange(12)
 
 
 class Lines(State):
@@ -62,17 +64,30 @@ def _write_lines(lines: Lines, out: Bytes) -> int:
 
 @compiled
 def _put_text(texts: Texts, index: int, out: Bytes, at: int) -> int:
-    return copy_bytes(texts.data, texts.offsets[index], texts.offsets[index + 1], out, at)
+    return append_bytes(texts.data, texts.offsets[index], texts.offsets[index + 1], out, at)
 
 
 @compiled
 def _put_digits(number: int, digits: int, out: Bytes, at: int) -> int:
-    """Write the last `digits` digits of `number`."""
-    rest, ten = np.uint64(number), np.uint64(10)
-    for place in range(digits - 1, -1, -1):
-        out[at + place] = np.uint64(_ZERO) + rest % ten
-        rest //= ten
+    """Write a number of at most this many digits, with zeros before it, and spoil 8 bytes."""
+    while digits > 8:
+        digits, power = digits - 8, _POWERS[digits - 8]
+        put_word(out, at, _eight_digits(number // power))
+        number, at = number % power, at + 8
+    put_word(out, at, _eight_digits(number) >> (64 - 8 * digits & 63))
     return at + digits
+
+
+@compiled
+def _eight_digits(number: int) -> Word:
+    """The halves of a word get four digits each, then its quarters two, then its bytes one."""
+    word = np.uint64(number)
+    high = word // np.uint64(10_000)
+    word = high | word - high * np.uint64(10_000) << 32
+    high = word * np.uint64(5243) >> 19 & np.uint64(0x7F0000007F)
+    word = high | word - high * np.uint64(100) << 16
+    high = word * np.uint64(103) >> 10 & np.uint64(0x0F000F000F000F)
+    return (high | word - high * np.uint64(10) << 8) + EVERY_BYTE * np.uint64(_ZERO)
 
 
 @compiled
@@ -87,7 +102,8 @@ def _put_probability(value: float, out: Bytes, at: int) -> int:
     scaled = whole + int(np.rint(lost))
     out[at], out[at + 1] = _ZERO + (value >= 1), _POINT
     at = _put_digits(scaled // 10**16, decimals - 16, out, at + 2)
-    at = _put_digits(scaled % 10**8, 8, out, _put_digits(scaled // 10**8, 8, out, at))
+    at = _put_digits(scaled // 10**8 % 10**8, 8, out, at)
+    at = _put_digits(scaled % 10**8, 8, out, at)
     while out[at - 1] == _ZERO and out[at - 2] != _POINT:
         at -= 1
     return at

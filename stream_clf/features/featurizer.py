@@ -9,7 +9,9 @@ from .gathering import Feed, Gatherer
 from .keys import is_token
 from .projection import Projection
 from .scaler import Scaler, block_size
-from .vocabulary import LONGEST_NAME, Vocabulary
+from .vocabulary import Vocabulary
+
+_NAMED_AT_ONCE = 32
 
 
 class Featurizer(State):
@@ -74,37 +76,40 @@ class Featurizer(State):
         return wanted > 0 and self.vocabulary.size + wanted > self.max_features
 
     @compiled
-    def has_room_to_learn(self) -> bool:
+    def has_room_to_learn(self, feed: Feed) -> bool:
         example, vocabulary = self.example, self.vocabulary
         self.review_wanted = self.events >= self.next_review
         if example.size == example.dense:
             return not self.review_wanted
         new = self.slots_wanted = min(example.unknown, self.max_features // 4)
+        if vocabulary.unnamed >= _NAMED_AT_ONCE or not vocabulary.has_room_to_name(new):
+            vocabulary.name_new(feed.events)
         if self.projection.max_width:
             self.width_wanted = self.projection.width_wanted(example)
         return (
             not self.review_wanted
             and not self.is_full()
             and vocabulary.size + new <= len(vocabulary.keys)
-            and vocabulary.names_size + new * LONGEST_NAME <= len(vocabulary.names)
+            and vocabulary.has_room_to_name(new)
             and self.scaler.size + new <= len(self.scaler.mean)
             and self.width_wanted <= len(example.vector)
         )
 
     @compiled
-    def _admit(self, feed: Feed, i: int) -> int:
-        events, key, source = feed.events, self.example.keys[i], self.example.sources[i]
-        columns = len(feed.other_columns)
-        names = events.columns.names if source < columns else events.names
-        slot = self.vocabulary.add(key, names, source if source < columns else source - columns)
+    def _admit(self, i: int) -> int:
+        key = self.example.keys[i]
+        slot = self.vocabulary.add(key, self.example.sources[i])
         if not is_token(key):
             self.rows[slot] = self.scaler.add(self.events)
         return slot
 
     @compiled
-    def learn(self, feed: Feed) -> bool:
-        """Learn from the gathered example. Return whether it must be scaled again."""
-        changed = self.example.size > self.example.dense and self._learn_others(feed)
+    def learn(self) -> bool:
+        """Learn from the gathered example. Return whether it must be scaled again.
+
+        New features get their names later, from `vocabulary.name_new`.
+        """
+        changed = self.example.size > self.example.dense and self._learn_others()
         self.events += 1
         self.skipped += self.example.unusable
         return self._learn_dense() or changed
@@ -133,9 +138,9 @@ class Featurizer(State):
         return changed
 
     @compiled
-    def _learn_others(self, feed: Feed) -> bool:
+    def _learn_others(self) -> bool:
         example, projection, uses = self.example, self.projection, self.vocabulary.uses
-        self._admit_unknown(feed)
+        self._admit_unknown()
         for slot in example.slots[example.dense : example.size]:
             uses[slot] += 1
         uses[example.dense], changed = 0, False
@@ -155,12 +160,12 @@ class Featurizer(State):
         return changed
 
     @compiled
-    def _admit_unknown(self, feed: Feed) -> None:
+    def _admit_unknown(self) -> None:
         example, places = self.example, self.slots_wanted
         for i in self.gatherer.unknown[: example.unknown]:
             if places and self.vocabulary.admits(example.keys[i]):
                 # A new token has no weight yet, so it leaves the prediction as it is.
-                example.slots[i], example.values[i] = self._admit(feed, i), example.given[i]
+                example.slots[i], example.values[i] = self._admit(i), example.given[i]
                 places -= 1
             else:
                 self.dropped += 1

@@ -6,6 +6,7 @@ from ..compiled import Bytes, Floats, Ints, State, array, compiled, inlined, ker
 from ..compiled.bytewise import prefetch
 from ..compiled.lanes import WIDTH, first_equal_or_zero
 from ..compiled.state import aligned_zeros
+from .events import Events
 from .example import SLOTS
 from .keys import shown
 from .texts import Texts, append_bytes
@@ -23,6 +24,7 @@ class Vocabulary(State):
     name_ends: Ints = array(SLOTS)
     names: Bytes = array("name bytes", used="names_size")
     names_size: int
+    unnamed: int = scratch()  # 0 whenever Python runs
     # A byte of each key lately turned away. It is empty until the vocabulary has been full.
     turned_away: Bytes = array("turned away")
     # Open addressing over buckets of one cache line, about half full at most. A bucket has four
@@ -67,16 +69,34 @@ class Vocabulary(State):
         return bool(is_back)
 
     @compiled
-    def add(self, key: int, names: Texts, index: int) -> int:
-        """Give the next slot to a key, whose name is `names[index]`."""
-        start = names.offsets[index]
-        end = min(names.offsets[index + 1], start + LONGEST_NAME)
-        self.names_size = append_bytes(names.data, start, end, self.names, self.names_size)
+    def add(self, key: int, source: int) -> int:
+        """Give the next slot to a key. Until `name_new`, it has its source in place of a name."""
         slot = self.size
-        self.keys[slot], self.name_ends[slot] = key, self.names_size
+        self.keys[slot], self.name_ends[slot] = key, source
         self.size += 1
+        self.unnamed += 1
         self.enter(slot)
         return slot
+
+    @compiled
+    def name_new(self, events: Events) -> None:
+        """Copy the names of the latest slots. Each waits for memory, which many do together."""
+        columns, names, first = events.columns.names, events.names, self.size - self.unnamed
+        count = events.matrix.shape[1]
+        for source in self.name_ends[first : self.size]:
+            prefetch(names.data, names.offsets[source - count] if source >= count else 0)
+        for slot in range(first, self.size):
+            source = self.name_ends[slot]
+            texts, index = (columns, source) if source < count else (names, source - count)
+            start = texts.offsets[index]
+            end = min(texts.offsets[index + 1], start + LONGEST_NAME)
+            self.names_size = append_bytes(texts.data, start, end, self.names, self.names_size)
+            self.name_ends[slot] = self.names_size
+        self.unnamed = 0
+
+    @compiled
+    def has_room_to_name(self, more: int) -> bool:
+        return self.names_size + (self.unnamed + more) * LONGEST_NAME <= len(self.names)
 
     @compiled
     def enter(self, slot: int) -> None:

@@ -62,7 +62,7 @@ class Model(State):
     def look_ahead(self, feed: Feed, row: int) -> None:
         """Have what the next events need fetched from memory while this one is worked on."""
         vocabulary, gatherer, events = self.features.vocabulary, self.features.gatherer, feed.events
-        starts, names = events.starts, events.names
+        starts = events.starts
         if vocabulary.size < _SLOTS_THAT_STAY_CACHED or row + 4 >= len(starts):
             return
         self.rule.expect(gatherer.found[: gatherer.foresee(feed, row + 1, vocabulary)])
@@ -71,9 +71,6 @@ class Model(State):
             vocabulary.expect(events.keys[entry])
         for entry in range(starts[row + 3], starts[row + 4], WIDTH):
             prefetch(events.keys, entry + 16 * WIDTH)
-            prefetch(names.offsets, entry + 8 * WIDTH)
-        for at in range(names.offsets[starts[row + 1]], names.offsets[starts[row + 2]], 8 * WIDTH):
-            prefetch(names.data, at)
 
     @compiled
     def note_opening(self, label: int) -> None:
@@ -124,9 +121,17 @@ class Plan(State):
 @large_kernel
 def follow(model: Model, plan: Plan) -> int:
     """Return the last prediction, or `NEEDS_ROOM` to be called again once there is."""
+    model.features.gatherer.foreseen = 0
+    outcome = _follow(model, plan)
+    if model.features.vocabulary.unnamed:
+        model.features.vocabulary.name_new(plan.lessons.events)
+    return outcome
+
+
+@compiled
+def _follow(model: Model, plan: Plan) -> int:
     features, verdict = model.features, model.verdict
     arrival, lesson, best = plan.next_arrival, plan.next_lesson, NONE
-    features.gatherer.foreseen = 0
     while True:
         learning = lesson < len(plan.rows) and plan.due[lesson] <= arrival
         if not learning and arrival == len(plan.predicted):
@@ -140,12 +145,12 @@ def follow(model: Model, plan: Plan) -> int:
         row = plan.rows[lesson] if learning else arrival
         stale = model.prepared != feed.ticket + row
         if (stale and not features.gather(feed, row)) or (
-            learning and not features.has_room_to_learn()
+            learning and not features.has_room_to_learn(feed)
         ):
             plan.next_arrival, plan.next_lesson, model.prepared = arrival, lesson, 0
             return NEEDS_ROOM
         if learning:
-            stale |= features.learn(feed)
+            stale |= features.learn()
             if plan.labels[lesson] >= model.classes:
                 model.classes = plan.labels[lesson] + 1
                 verdict.classes = max(model.classes, 2)
