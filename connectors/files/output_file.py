@@ -16,6 +16,7 @@ Position: TypeAlias = tuple[int, str]
 """A file's size, and a digest of its last bytes."""
 
 _DIGESTED_BYTES = 4096
+_CACHED_BYTES = 2**25
 
 
 class OutputFile:
@@ -34,6 +35,9 @@ class OutputFile:
             self._cut()
             self._file.write(data)
             self._file.flush()
+            if (behind := self._file.tell() - _CACHED_BYTES) > 0 and hasattr(os, "posix_fadvise"):
+                # The disk starts on it now and not at the end, and its memory is used again.
+                os.posix_fadvise(self._file.fileno(), 0, behind, os.POSIX_FADV_DONTNEED)
 
     def commit(self) -> Position:
         """Make all that was written durable. From now on, the file outlasts a failure."""
