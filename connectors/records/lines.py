@@ -72,14 +72,14 @@ def _put_digits(number: int, digits: int, out: Bytes, at: int) -> int:
     """Write a number of at most this many digits, with zeros before it, and spoil 8 bytes."""
     while digits > 8:
         digits, power = digits - 8, _POWERS[digits - 8]
-        put_word(out, at, _eight_digits(number // power))
+        put_word(out, at, _as_eight_digits(number // power))
         number, at = number % power, at + 8
-    put_word(out, at, _eight_digits(number) >> (64 - 8 * digits & 63))
+    put_word(out, at, _as_eight_digits(number) >> (64 - 8 * digits & 63))
     return at + digits
 
 
 @compiled
-def _eight_digits(number: int) -> Word:
+def _as_eight_digits(number: int) -> Word:
     """The halves of a word get four digits each, then its quarters two, then its bytes one."""
     word = np.uint64(number)
     high = word // np.uint64(10_000)

@@ -7,15 +7,14 @@ import numpy as np
 
 from ..compiled import Floats, Ints, State, compiled, scratch
 from ..compiled.bytewise import prefetch
-from ..compiled.lanes import WIDTH, count_below, lanes, scattered, spread
+from ..compiled.lanes import WIDTH, lanes, scattered, spread
 from .events import Events
 from .example import PRESENT, Example, is_usable
 from .keys import is_token
+from .ordering import is_ascending, order_by_key
 from .vocabulary import Vocabulary
 
 _ALL_BUT_SIGN = 2**63 - 1
-_MOST_TO_RANK = 256
-_SHELL_GAPS = np.array([int(2.25**power) for power in range(18, -1, -1)])
 _tickets = itertools.count(1)
 
 
@@ -116,14 +115,14 @@ class Gatherer(State):
         """As `_gather_mixed`, but faster: no token is dense, and its value is always 1."""
         keys, dense, source = events.keys[first:end], example.dense, events.matrix.shape[1] + first
         count = len(keys)
-        if _is_ascending(keys):
+        if is_ascending(keys):
             for i in range(count):
                 example.keys[dense + i], example.slots[dense + i] = keys[i], self.found[i]
                 example.sources[dense + i] = source + i
         else:
             for i in range(count):
                 self.keys[i] = keys[i]
-            count = _order_by_key(self.keys, count, self.order)
+            count = order_by_key(self.keys, count, self.order)
             for rank, i in enumerate(self.order[:count]):
                 example.keys[dense + rank], example.slots[dense + rank] = keys[i], self.found[i]
                 example.sources[dense + rank] = source + i
@@ -183,7 +182,7 @@ class Gatherer(State):
             self.keys[i], self.slots[i] = example.keys[dense + i], example.slots[dense + i]
             self.values[i], self.sources[i] = example.given[dense + i], example.sources[dense + i]
         size = dense
-        for i in self.order[: _order_by_key(self.keys, count, self.order)]:
+        for i in self.order[: order_by_key(self.keys, count, self.order)]:
             value = self.values[i]
             if is_usable(value):
                 example.keys[size], example.slots[size] = self.keys[i], self.slots[i]
@@ -203,63 +202,8 @@ def _has_numbers(keys: Ints) -> bool:
 
 
 @compiled
-def _is_ascending(keys: Ints) -> bool:
-    falls = 0
-    for i in range(1, len(keys)):
-        falls |= keys[i] <= keys[i - 1]
-    return not falls
-
-
-@compiled
 def _is_tidy(keys: Ints, values: Floats) -> bool:
     is_tidy = len(keys) == 0 or is_usable(values[0])
     for i in range(1, len(keys)):
         is_tidy &= (keys[i] > keys[i - 1]) & is_usable(values[i])
     return is_tidy
-
-
-@compiled
-def _order_by_key(keys: Ints, count: int, order: Ints) -> int:
-    """List the first positions of `keys` by key, the last alone of equal ones. Return how many."""
-    if count <= _MOST_TO_RANK:
-        _place_by_rank(keys, count, order)
-    else:
-        _shell_sort(keys[:count], order)
-    kept = 0
-    for i in order[:count]:
-        order[kept] = i
-        kept += i >= 0
-    return kept
-
-
-@compiled
-def _place_by_rank(keys: Ints, count: int, order: Ints) -> None:
-    # Quadratic, but free of branches, so it beats a sort on lists as short as a paragraph.
-    for i in range(count):
-        order[i] = -1
-    for i in range(WIDTH):
-        keys[count + i] = _ALL_BUT_SIGN
-    for i in range(count):
-        rank = 0
-        for start in range(0, count, WIDTH):
-            rank += count_below(keys, start, keys[i])
-        order[rank] = i
-
-
-@compiled
-def _shell_sort(keys: Ints, order: Ints) -> None:
-    for i in range(len(keys)):
-        order[i] = i
-    for gap in _SHELL_GAPS:
-        for end in range(gap, len(keys)):
-            moving, place = order[end], end
-            while place >= gap and (
-                keys[order[place - gap]] > keys[moving]
-                or (keys[order[place - gap]] == keys[moving] and order[place - gap] > moving)
-            ):
-                order[place] = order[place - gap]
-                place -= gap
-            order[place] = moving
-    for place in range(1, len(keys)):
-        if keys[order[place - 1]] == keys[order[place]]:
-            order[place - 1] = -1

@@ -12,9 +12,10 @@ from stream_clf.features.roles import DROP, TEXT
 from stream_clf.limits import TOO_LONG, TOO_WIDE
 
 from ...decoding import Parsed
+from .csv_cells import LONG, NOT_CLOSED, Cells
 from .csv_header import Header, find_header
 from .csv_numbers import NumberStyle
-from .csv_rows import END, LONG, NOT_CLOSED, OUTCOME, START, WIDE, CsvRows, read_rows
+from .csv_rows import END, OUTCOME, START, WIDE, CsvRows, read_rows
 from .lines import count_newlines
 from .reader import Piece
 from .table import Table, json_objects
@@ -49,7 +50,7 @@ class CsvFile(TextFile):
             table=table,
             has_categories=(table.roles != TEXT) & (style.is_numeric == 0) & has_short_name,
             short_numbers=ShortNumbers(len(names)),
-            separator=ord(header.separator),
+            cells=Cells(separator=ord(header.separator)),
             least_cells=max(i for i, name in enumerate(names, 1) if name),
             header=np.frombuffer(line.removesuffix(b"\r"), np.uint8),
             style=style,
@@ -98,11 +99,9 @@ class CsvFile(TextFile):
         rows, table = self._rows, self._rows.table
         lines = count_newlines(data) + 1
         table.start(min(lines, len(data) // rows.least_cells + 1) + 1, 2 * len(data) + 8)
-        rows.is_last, rows.at, rows.count = is_last, 0, 0
+        rows.cells.is_last, rows.at, rows.count = is_last, 0, 0
         rows.records = np.empty((3, lines), np.int64)
-        if len(rows.cell) < len(data) + 8:
-            rows.cell = np.empty(2 * len(data) + 8, np.uint8)
-            rows.bounds = np.empty(len(rows.cell), np.int64)
+        rows.cells.reserve(len(data))
         while read_rows(rows, data):
             table.writer.grow()
         records = rows.records[:, : rows.count]

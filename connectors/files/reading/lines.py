@@ -5,7 +5,7 @@ import numpy as np
 from stream_clf.compiled import Bytes, Ints, compiled, kernel
 from stream_clf.compiled.bytewise import STRIDE, bits_from, lowest_bit
 
-NEWLINE, SPACE = b"\n "
+NEWLINE, RETURN, SPACE = b"\n\r "
 
 
 @kernel
