@@ -14,7 +14,7 @@ from stream_clf.connectors import replay
 from stream_clf.learners import from_spec
 
 from ..harness import data_folder
-from .files import FORMATS, vowpal_wabbit, written
+from .files import FORMATS, in_memory, vowpal_wabbit, written
 from .peers import LOSSES, batch_peer, event_peer
 
 SLICE_SECONDS = 0.012
@@ -151,12 +151,14 @@ def replays(learner, shape, long_rows):
     for kind, rows in itertools.product(formats, (1000, _long(learner, shape, natural, long_rows))):
         name = "Vowpal Wabbit" if learner in LOSSES else event_peer(learner, shape)[0]
         if learner in LOSSES:
-            peer_path, cached = written(shape, rows, "vw"), kind == "parquet"
+            peer_path, cached = in_memory(written(shape, rows, "vw")), kind == "parquet"
             theirs = _vowpal_wabbit_seconds(peer_path, shape.classes, learner, cached) / rows
         else:
             theirs = per_row(functools.partial(_progressive, learner, shape), rows, 100)
         replay(written(shape, 1000, kind), learner)
-        ours = _median_run(functools.partial(replay, written(shape, rows, kind), learner))
+        ours = _median_run(
+            functools.partial(replay, in_memory(written(shape, rows, kind)), learner)
+        )
         yield f"replay, {kind}, {rows:,} rows", name, ours / rows, theirs
 
 

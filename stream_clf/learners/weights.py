@@ -81,33 +81,38 @@ class Weights(State):
         """As `[class, slot]`, and only to read."""
         if not self.is_by_slot():
             return self.cells
-        by_slot = self.cells.reshape(self.cells.shape[::-1]).copy()
-        block = by_slot[: len(self.dense)]
-        block[:] = block.reshape(block.shape[::-1]).T.copy()
+        by_slot = self.cells.reshape(self.cells.shape[::-1])
+        if len(self.dense):
+            block, by_slot = by_slot[: len(self.dense)], by_slot.copy()
+            by_slot[: len(block)] = block.reshape(block.shape[::-1]).T
         return by_slot.T
 
     def assign(self, matrix: FloatMatrix) -> None:
-        self.cells = aligned_zeros(matrix.shape, "float64")
-        if not self.is_by_slot():
-            self.cells[:] = matrix
-            return
-        by_slot = self.cells.reshape(matrix.shape[::-1])
-        by_slot[:] = matrix.T
-        by_slot[: len(self.dense)].flat[:] = matrix[:, : len(self.dense)]
+        turned = matrix.T if len(matrix) >= WIDTH else matrix
+        cells = aligned_zeros(turned.shape, "float64")
+        cells[:] = turned
+        self._adopt(cells, matrix.shape)
+
+    def _adopt(self, cells: FloatMatrix, shape: tuple[int, ...]) -> None:
+        """Take a new array, which is `[slot, class]` if there are many classes."""
+        if shape[0] >= WIDTH:
+            block = cells[: len(self.dense)]
+            block.flat[:] = block.T.copy()
+        self.cells = cells.reshape(shape)
 
     def change_axis(self, axis: Axis, change: Change) -> None:
         if axis not in (CLASSES, SLOTS, DENSE):
             return
-        matrix, field = self.matrix(), self.fields["cells"]
+        matrix, field, was_by_slot = self.matrix(), self.fields["cells"], self.is_by_slot()
         if axis == DENSE:
             super().change_axis(axis, change)
-        elif self.is_by_slot():
+        elif was_by_slot:
             turned = field._replace(shape=field.shape._replace(axes=(SLOTS, CLASSES)))
             matrix = change(matrix.T, turned).T
         else:
             matrix = change(matrix, field)
-        if len(matrix) < WIDTH and not self.is_by_slot():
-            self.cells = matrix
+        if axis != DENSE and was_by_slot == (len(matrix) >= WIDTH):
+            self._adopt(matrix.T if was_by_slot else matrix, matrix.shape)  # it is new already
         else:
             self.assign(matrix)
 
