@@ -53,6 +53,10 @@ def total(values: Lanes) -> float:
     return float(np.sum(values))
 
 
+def largest(values: Lanes) -> float:
+    return float(np.max(values))
+
+
 def sums_before(values: Lanes) -> Lanes:
     """In each lane, the sum of the lanes before it."""
     return np.append(0.0, np.cumsum(values[:-1]))

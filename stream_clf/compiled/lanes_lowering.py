@@ -99,15 +99,20 @@ def _power_of_two(builder: Any, exponent: Any) -> Any:
     return builder.bitcast(builder.shl(biased, integers(52)), exponent.type)
 
 
-def _total(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    vector, size = values[0], lanes.WIDTH
-    if signature.args[0] != FLOATS:
-        return vector
-    while size := size // 2:
-        positions = ir.VectorType(_INT32, size)
-        halves = (positions(list(range(start, start + size))) for start in (0, size))
-        vector = builder.fadd(*(builder.shuffle_vector(vector, vector, half) for half in halves))
-    return builder.extract_element(vector, _INT32(0))
+def _folding(join: Callable[..., Any]) -> Callable[..., Any]:
+    """Join the halves of the lanes, until one is left."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector, size = values[0], lanes.WIDTH
+        if signature.args[0] != FLOATS:
+            return vector
+        while size := size // 2:
+            positions = ir.VectorType(_INT32, size)
+            halves = (positions(list(range(start, start + size))) for start in (0, size))
+            vector = join(builder, *(builder.shuffle_vector(vector, vector, h) for h in halves))
+        return builder.extract_element(vector, _INT32(0))
+
+    return emit
 
 
 def _sums_before(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -201,7 +206,8 @@ _define(lanes.spread, lambda value: FLOATS, _as_float)
 _define(lanes.scattered, lambda positions, start: SCATTERED, _scattered)
 _define(lanes.count_below, lambda integers, start, bound: types.int64, _count_below)
 _define(lanes.first_equal_or_zero, lambda integers, start, value: types.int64, _first_equal_or_zero)
-_define(lanes.total, lambda values: types.float64, _total)
+_define(lanes.total, lambda values: types.float64, _folding(ir.IRBuilder.fadd))
+_define(lanes.largest, lambda values: types.float64, _folding(_choice(">")))
 _define(lanes.sums_before, lambda values: FLOATS, _sums_before)
 _define(lanes.last, lambda values: types.float64, _last)
 _define(operator.getitem, lambda *given: FLOATS if given in _ACCESSES else None, _load)

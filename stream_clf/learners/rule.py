@@ -1,5 +1,6 @@
 """What a learner's maths must provide. The rest of a model is the same for all learners."""
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,10 +8,12 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from ..compiled import Floats, Ints, State, compiled, scratch
 from ..compiled.exponential import exp
-from ..compiled.lanes import WIDTH, lanes
+from ..compiled.lanes import WIDTH, lanes, largest, maximum
 from ..features.featurizer import Featurizer
 
 CLASSES = "classes"
+
+_MANY_CLASSES = 2 * WIDTH
 
 
 class Verdict(State):
@@ -31,6 +34,8 @@ class Verdict(State):
 
     @compiled
     def best_but(self, excluded: int) -> int:
+        if self.classes >= _MANY_CLASSES:
+            return self._best_of_many_but(excluded)
         best = int(excluded == 0)
         top = self.scores[best]
         for k in range(best + 1, self.classes):
@@ -38,6 +43,20 @@ class Verdict(State):
             higher = (self.scores[k] > top) & (k != excluded)
             best, top = (k, self.scores[k]) if higher else (best, top)
         return best
+
+    @compiled
+    def _best_of_many_but(self, excluded: int) -> int:
+        scores, place, last_lanes = self.scores, max(excluded, 0), self.classes - WIDTH
+        kept = scores[place]
+        scores[place] = kept if excluded < 0 else -math.inf
+        tops = scores[lanes(last_lanes)]
+        for start in range(0, last_lanes, WIDTH):
+            tops = maximum(scores[lanes(start)], tops)
+        scores[place], top = kept, largest(tops)
+        for k in range(self.classes):
+            if scores[k] == top and k != excluded:
+                return k
+        return int(excluded == 0)
 
     @compiled
     def softmax(self, sharpness: float) -> None:

@@ -6,7 +6,9 @@ from sklearn.linear_model import LogisticRegression as BatchLogistic
 from streams import accuracy, blobs, late_accuracy, learned, messy
 
 from stream_clf import LinearSVM, LogisticRegression, Perceptron, UsageError, VotedPerceptron, saved
+from stream_clf.compiled import kernel
 from stream_clf.learners import from_spec
+from stream_clf.learners.rule import CLASSES, Verdict
 
 
 def problem(classes, count=400, noise=1.0):
@@ -268,3 +270,20 @@ def test_room_for_classes_to_come_changes_no_bit(spec):
     single, batched = learned(from_spec(spec), zip(events, labels, strict=True)), from_spec(spec)
     batched.learn_many(events, labels)
     assert saved.dumps(batched.snapshot()) == saved.dumps(single.snapshot())
+
+
+@kernel
+def best_but(verdict, excluded):
+    return verdict.best_but(excluded)
+
+
+@pytest.mark.parametrize("classes", [2, 15, 16, 17, 50])
+def test_the_best_class_is_the_first_of_equals(classes):
+    verdict, rng = Verdict(classes=classes), np.random.default_rng(classes)
+    verdict.resize(CLASSES, classes)
+    for _ in range(300):
+        verdict.scores[:] = scores = rng.choice([-np.inf, *range(rng.integers(30))], classes)
+        excluded = int(rng.integers(-1, classes))
+        others = (k for k in range(classes) if k != excluded)
+        assert best_but(verdict, excluded) == max(others, key=scores.__getitem__)
+        assert verdict.scores.tolist() == scores.tolist()
