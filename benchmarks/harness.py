@@ -22,6 +22,14 @@ def data_folder():
     return folder
 
 
+def in_memory(path):
+    """Have the system cache a file, so that neither side is timed waiting for the disk."""
+    with path.open("rb", buffering=0) as file:
+        while file.read(2**24):
+            pass
+    return path
+
+
 def median_seconds(contestants, repeats=5):
     """Time each named function in turns, so that noise falls on all alike."""
     times = {name: [] for name in contestants}

@@ -10,7 +10,7 @@ import sys
 import numpy as np
 import polars as pl
 
-from .harness import STREAM_CLF, Results, data_folder, run_process
+from .harness import STREAM_CLF, Results, data_folder, in_memory, run_process
 
 VW = [sys.executable, "-m", "vowpalwabbit", "--quiet", "--loss_function", "logistic"]
 COUNTS = [f"i{n}" for n in range(13)]
@@ -92,14 +92,14 @@ def medians(commands, repeats):
 
 
 def main(rows):
-    clean, dirty, vw = click_files(rows)
+    clean, dirty, vw = map(in_memory, click_files(rows))
     tenth, _, tenth_vw = click_files(rows // 10)
     prose = text_file(rows // 10)
     for path in (tenth, tenth_vw):  # these runs also compile
         assert json.loads(run_process(replay(path)).stdout)["events"] == rows // 10
     commands = [replay(clean), [*VW, "-d", vw], replay(vw), replay(dirty), replay(tenth)]
     commands += [replay(prose), [sys.executable, "-c", RIVER_ON_TEXT, prose]]
-    measured = medians(commands, repeats=3)
+    measured = medians(commands, repeats=7)
     (ours, memory), (peer, _), (own_format, _), (with_bad, _), (small, small_memory) = measured[:5]
     (on_text, _), (river, _) = measured[5:]
 

@@ -13,8 +13,8 @@ from stream_clf.atomic import replacing
 from stream_clf.connectors import replay
 from stream_clf.learners import from_spec
 
-from ..harness import data_folder
-from .files import FORMATS, in_memory, vowpal_wabbit, written
+from ..harness import data_folder, in_memory
+from .files import FORMATS, vowpal_wabbit, written
 from .peers import LOSSES, batch_peer, event_peer
 
 SLICE_SECONDS = 0.012

@@ -27,14 +27,6 @@ def written(shape, rows, kind):
     return path
 
 
-def in_memory(path):
-    """Have the system cache a file, so that neither side is timed waiting for the disk."""
-    with path.open("rb", buffering=0) as file:
-        while file.read(2**24):
-            pass
-    return path
-
-
 def _write_sparse(matrix, labels, kind, path):
     dump_svmlight_file(matrix, labels, str(path), zero_based=False)
     if kind == "vw":

@@ -25,7 +25,8 @@ class Vocabulary(State):
     names: Bytes = array("name bytes", used="names_size")
     names_size: int
     unnamed: int = scratch()  # 0 whenever Python runs
-    # A byte of each key lately turned away. It is empty until the vocabulary has been full.
+    # Seven bits of each key lately turned away, and one for whether it was twice.
+    # It is empty until the vocabulary has been full.
     turned_away: Bytes = array("turned away")
     # Open addressing over buckets of one cache line, about half full at most. A bucket has four
     # keys, then for each its slot plus one, times four: no key is a multiple of four.
@@ -60,13 +61,13 @@ class Vocabulary(State):
 
     @compiled
     def admits(self, key: int) -> bool:
-        """Whether an unknown key is to get a slot. Once slots are scarce, it must come twice."""
+        """Whether an unknown key is to get a slot. Once slots are scarce, it must come 3 times."""
         if not len(self.turned_away):
             return True
-        place, mark = key >> 2 & len(self.turned_away) - 1, key >> 36 & 0xFF | 1
-        is_back = self.turned_away[place] == mark
-        self.turned_away[place] = mark
-        return bool(is_back)
+        place, mark = key >> 2 & len(self.turned_away) - 1, key >> 36 & 0xFE
+        before = self.turned_away[place]
+        self.turned_away[place] = mark + (before & 0xFE == mark)
+        return bool(before == mark + 1)
 
     @compiled
     def add(self, key: int, source: int) -> int:

@@ -183,8 +183,8 @@ def test_endless_ids_words_and_keys_fit(make):
         rows = blobs(2000, seed=period)
         for i, (x, _) in enumerate(rows, 2000 * period):
             words = f"word{rng.integers(3000 * period, 3000 * period + 3000)}x and{i}x"
-            # A full vocabulary takes only what comes twice.
-            x |= {"id": f"id{i // 2:06}", f"key{i // 2:06}": 1.5, "note": words}
+            # A full vocabulary takes only what comes three times.
+            x |= {"id": f"id{i // 3:06}", f"key{i // 3:06}": 1.5, "note": words}
         for start in range(0, 2000, 250):
             model.learn_many(*zip(*rows[start : start + 250], strict=True))
             sizes.append(len(state(model)))

@@ -233,9 +233,10 @@ def test_a_full_vocabulary_takes_what_recurs_and_turns_away_what_does_not():
     model = LogisticRegression(max_features=64)
     for number in range(200):
         model.learn_one({"id": f"a{number}"}, number % 2)
-    for x in ({"id": "once"}, {"id": "twice"}, {"id": "twice"}):
-        model.learn_one(x, 1)
-    assert model.weights[1]["id=twice"] > 0
+    for name in ["once"] + ["twice"] * 2 + ["thrice"] * 3:
+        model.learn_one({"id": name}, 1)
+    assert model.weights[1]["id=thrice"] > 0
+    assert "id=twice" not in model.weights[1]
     assert "id=once" not in model.weights[1]
     assert model.counts["features_dropped"] + len(model.weights[1]) == 203
 
