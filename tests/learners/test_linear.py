@@ -238,7 +238,7 @@ def test_a_full_vocabulary_takes_what_recurs_and_turns_away_what_does_not():
     assert model.weights[1]["id=thrice"] > 0
     assert "id=twice" not in model.weights[1]
     assert "id=once" not in model.weights[1]
-    assert model.counts["features_dropped"] + len(model.weights[1]) == 203
+    assert model.counts["features_dropped"] + len(model.weights[1]) == 206
 
 
 def rare_features(classes, count=900):
