@@ -1,4 +1,4 @@
-"""Writes a row's short categories in bulk, at half the cost of one by one."""
+"""Writes a row's short categories in bulk, which takes fewer steps than one by one."""
 
 from typing import Self
 

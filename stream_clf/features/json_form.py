@@ -21,7 +21,7 @@ from .texts import Texts
 # A name has the colon behind it.
 _NAME_OR_VALUE = re.compile(rb'"(?:[^"\\]|\\.)*+"(\s*:)?|[-+.\w]++')
 _LONGEST_RECORD = 2**18
-# Drawing up a form takes as long as reading about a hundred records.
+# A form is drawn up in Python, so not often.
 _RECORDS_PER_FORM = 2048
 _PADDING = bytes(16)
 
