@@ -22,7 +22,8 @@ from pathlib import Path
 
 import platformdirs
 
-KAFKA = "4.4.0"
+# Later ones can lose a commit when the only broker crashes; see "Exactly once" in docs/kafka.md.
+KAFKA = "4.2.2"
 LOG4J = "2.25.5"
 USER, PASSWORD = "alice", "correct-horse-battery"
 

@@ -18,7 +18,7 @@ from stream_clf.saved import Tree
 
 from ..declared import first_difference
 from ..files.output_file import writing
-from .client import Client, Committed, Interrupted
+from .client import Client, Committed, Interrupted, Unreachable
 from .output import Output
 from .records import Partition
 from .snapshots import NAME, Snapshots, generation_of
@@ -80,7 +80,7 @@ class Commits:
         `loaded` is where the models of a first start stopped. If that is where another
         checkpoint left the group, this one takes the group over.
         """
-        committed = client.committed(self.group, partitions)
+        committed = self._settled_offsets(client, partitions)
         offsets = {partition: at.offset for partition, at in committed.items()}
         names = {_snapshot_named_by(at) for at in committed.values()}
         confirmed = self._snapshots.names("state")
@@ -107,6 +107,20 @@ class Commits:
         snapshot = self._snapshots.read(self._last)
         self._require_same_job(snapshot["commit"])
         return Recovered(snapshot, {})
+
+    def _settled_offsets(
+        self, client: Client, partitions: Collection[Partition]
+    ) -> dict[Partition, Committed]:
+        try:
+            return client.committed(self.group, partitions)
+        except Unreachable:
+            raise
+        except Interrupted as error:
+            raise Interrupted(
+                f"the offsets of group {self.group} are not settled ({error}); if this lasts, a "
+                "transaction hangs on the broker, so go on with a new --checkpoint, another "
+                f"--group and --load {self._snapshots.folder.parent}"
+            ) from error
 
     def commit(self, output: Output, offsets: Mapping[Partition, int], state: Tree) -> None:
         """The output must have been flushed."""

@@ -1,5 +1,6 @@
 """Offsets, topics and checkpoints that change behind a consumer's back."""
 
+import contextlib
 import shutil
 
 import pytest
@@ -174,6 +175,21 @@ def test_offsets_set_from_outside_stop_a_checkpoint_but_start_a_new_one(job, top
     with pytest.raises(InputError, match="changed from outside; delete the group"):
         job.run()
     assert job.run(checkpoint=tmp_path / "new").events == 3
+
+
+def test_a_hanging_transaction_is_named_and_the_cure_works(job, topics, tmp_path):
+    stranger = topics.producer(transactional_id=new_name())
+    stranger.init_transactions()
+    stranger.begin_transaction()
+    with contextlib.closing(topics.consumer(job.group)) as member:
+        offsets = [topics.kafka.TopicPartition(job.topic, 0, 1)]
+        stranger.send_offsets_to_transaction(offsets, member.consumer_group_metadata())
+    job.add(2)
+    (properties := tmp_path / "client.properties").write_text("request.timeout.ms=1500")
+    with pytest.raises(StreamClfError, match=r"a transaction hangs .* --load"):
+        job.run(client_config=properties)
+    cured = job.run(load=job.folder.parent, checkpoint=tmp_path / "new", group=new_name())
+    assert (cured.events, cured.model.counts["learned"]) == (2, 7)
 
 
 def test_a_lost_stale_or_damaged_checkpoint_stops_it(job, tmp_path):
