@@ -11,6 +11,7 @@ from stream_clf.errors import InputError, UsageError
 from stream_clf.evaluation.clock import NO_TIME
 from stream_clf.evaluation.windows import iso_time
 from stream_clf.saved import Tree
+from stream_clf.warming import warm_up
 
 from .fields import Fields
 from .files.checkpoint import Schedule, open_checkpoint
@@ -85,7 +86,7 @@ class Replay:
     def play(self, progress: Progress | None) -> Result:
         with StopSignals() as stop:
             # A first run compiles its models now, while the reader's thread compiles the reader.
-            self._run.engine.process(None)
+            warm_up(self._run.engine)
             for batch, part in self._slices:
                 # Before the step: the same Ctrl-C may have cut a pipe's last record short.
                 self._honour(stop)

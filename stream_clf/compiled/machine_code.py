@@ -14,6 +14,7 @@ import re
 import sys
 import threading
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,7 @@ _CHECKSUM_SIZE = 16
 _compiler_lock, _engine_lock = threading.Lock(), threading.Lock()
 _locks: dict[str, threading.Lock] = {}
 _loaded: dict[str, int] = {}
+_idle_work: ContextVar[Callable[[], None]] = ContextVar("idle work", default=lambda: None)
 
 
 def cache_folder() -> Path:
@@ -54,6 +56,16 @@ def address_of(function: Callable[..., Any], kinds: tuple[Any, ...], is_large: b
                 _engine().finalize_object()
                 _loaded[symbol] = _engine().get_function_address(symbol)
         return _loaded[symbol]
+
+
+@contextlib.contextmanager
+def while_compiling(work: Callable[[], None]) -> Iterator[None]:
+    """If this block has to wait for a large kernel, spend the wait on `work`."""
+    before = _idle_work.set(work)
+    try:
+        yield
+    finally:
+        _idle_work.reset(before)
 
 
 def _read(path: Path) -> bytes | None:
@@ -87,13 +99,20 @@ def _compiled_apart(function: Callable[..., Any], kinds: tuple[Any, ...], symbol
     """
     import pickle
     import subprocess
+    from concurrent.futures import ThreadPoolExecutor
 
-    try:
-        request = pickle.dumps((function.__module__, function.__name__, kinds))
-        command = [sys.executable, "-P", "-m", __package__]
-        code = subprocess.run(command, input=request, capture_output=True, check=True).stdout
-    except (OSError, AttributeError, pickle.PicklingError, subprocess.CalledProcessError):
-        return b""
+    def compile_there() -> bytes:
+        try:
+            request = pickle.dumps((function.__module__, function.__name__, kinds))
+            command = [sys.executable, "-P", "-m", __package__]
+            return subprocess.run(command, input=request, capture_output=True, check=True).stdout
+        except (OSError, AttributeError, pickle.PicklingError, subprocess.CalledProcessError):
+            return b""
+
+    with ThreadPoolExecutor(1) as meanwhile:
+        idle_work = meanwhile.submit(_idle_work.get())
+        code = compile_there()
+        idle_work.result()
     # That process may have found another copy of this package.
     return code if symbol.encode() in code else b""
 

@@ -4,8 +4,10 @@ No index is negative, which spares every access a comparison and an addition. An
 is no other field, nor an element of any array, so it can stay in a register across a loop.
 """
 
+import functools
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba.core import lowering, typed_passes, types
 from numba.core.compiler_machinery import register_pass
@@ -18,10 +20,15 @@ _COUNT, _ITEM_SIZE, _DATA, _SHAPE, _STRIDES = range(2, 7)
 
 def mark(access: Any, field: str = "") -> Any:
     """Have a load or a store touch only fields of this name or, without one, only what is none."""
-    add, offset = access.module.add_metadata, ir.IntType(64)(0)
-    kind = add([f".{field}", add(["memory"]), offset])
-    access.set_metadata("tbaa", add([kind, kind, offset]))
+    access.set_metadata("tbaa", _tag_of(access.module, field))
     return access
+
+
+@functools.lru_cache(256)
+def _tag_of(module: Any, field: str) -> Any:
+    add, offset = module.add_metadata, ir.IntType(64)(0)
+    kind = add([f".{field}", add(["memory"]), offset])
+    return add([kind, kind, offset])
 
 
 def data_of(builder: Any, array: Any) -> Any:
@@ -32,7 +39,7 @@ def array_of(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any])
     """An array in C order, which owns nothing."""
     array = builder.insert_value(context.get_constant_null(kind), data, _DATA)
     count = ir.IntType(64)(1)
-    size = count.type(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
+    size = count.type(np.dtype(kind.dtype.name).itemsize)
     for axis in reversed(range(kind.ndim)):
         array = builder.insert_value(array, shape[axis], [_SHAPE, axis])
         array = builder.insert_value(array, builder.mul(count, size), [_STRIDES, axis])

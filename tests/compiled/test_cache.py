@@ -30,9 +30,9 @@ def start(tmp_path):
     (tmp_path / "sample/kernel.py").write_text(KERNEL)
     (tmp_path / "sample/helper.py").write_text(HELPER)
 
-    def start(cache=tmp_path / "cache"):
+    def start(cache=tmp_path / "cache", program=PROGRAM):
         env = os.environ | {"STREAM_CLF_CACHE": str(cache)}
-        command = [sys.executable, "-B", "-c", PROGRAM]
+        command = [sys.executable, "-B", "-c", program]
         return subprocess.Popen(command, cwd=tmp_path, env=env, stdout=subprocess.PIPE, text=True)
 
     return start
@@ -58,6 +58,16 @@ def test_a_damaged_entry_is_compiled_again(start, tmp_path):
     (entry,) = (tmp_path / "cache").iterdir()
     entry.write_bytes(entry.read_bytes()[:-20])
     assert said(start()) == "41 True"
+
+
+def test_the_wait_for_a_large_kernel_is_put_to_use(start, tmp_path):
+    (tmp_path / "sample/kernel.py").write_text(KERNEL.replace("kernel\n", "large_kernel\n"))
+    program = (
+        "import sample.kernel as k, stream_clf.compiled.machine_code as m\n"
+        "with m.while_compiling(lambda: print('meanwhile')): print(k.answer(20))"
+    )
+    assert said(start(program=program)).split() == ["meanwhile", "41"]
+    assert said(start(program=program)) == "41"
 
 
 def test_nothing_needs_to_be_writable(start, tmp_path):
