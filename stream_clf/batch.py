@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from .compiled import FloatMatrix, Floats, Ints
-from .features.events import Events
+from .features.events import NO_EVENTS, Events
 from .features.texts import Texts
 
 NONE = -1
@@ -64,6 +64,10 @@ class Batch:
     times: Ints | None = None
     """Microseconds since 1970 in UTC."""
     rejects: list[Reject] = field(default_factory=list)
+
+    @classmethod
+    def empty(cls) -> Self:
+        return cls(NO_EVENTS, Labels(np.empty(0, np.int64), []))
 
     def __len__(self) -> int:
         return len(self.events)

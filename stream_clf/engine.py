@@ -4,12 +4,9 @@ Replay and Kafka differ only in where batches come from and where outcomes go. N
 on how events and labels are cut into batches.
 """
 
-import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
-
-import numpy as np
 
 from .batch import NONE, Batch, Forecast, Labels, Lessons
 from .compiled import Ints
@@ -34,12 +31,13 @@ from .evaluation.scoreboard import Predicted, Scoreboard
 from .evaluation.settings import Settings
 from .evaluation.summary import Totals, added
 from .evaluation.windows import Windows
-from .features.events import NO_EVENTS
 from .learners.base import NO_LESSONS
 from .multilabel import MultiLabelClassifier
 from .saved import Tree
 
 __all__ = ["Engine", "LateLabels", "Outcome", "Settings", "Windows", "merged_summary"]
+
+_NO_CODES = Batch.empty().labels.codes
 
 
 class Engine:
@@ -154,7 +152,7 @@ class Engine:
 
     def process(self, batch: Batch | None, late: LateLabels | Batch | None = None) -> Outcome:
         """Predict a batch, and score and learn whatever falls due. `late` is for `add_labels`."""
-        batch = _no_events() if batch is None else batch
+        batch = Batch.empty() if batch is None else batch
         self._intake.check(batch)
         codes = batch.labels.codes if self.settings.late_labels else self._encode(batch.labels)
         if late is not None:
@@ -174,14 +172,14 @@ class Engine:
         With `keep_waiting` they stay as they are instead, for `carry_over`.
         """
         parts = [] if keep_waiting else [self._drain(ending=True).windows]
-        last = self._step(_no_events(), _no_events().labels.codes, closing=True)
+        last = self._step(Batch.empty(), _NO_CODES, closing=True)
         return replace(last, windows=Windows.concatenate([*parts, last.windows]))
 
     def _drain(self, ending: bool) -> Outcome:
         """Settle waiting events in steps, so that they are not all copied at once."""
-        steps = [self._step(_no_events(), _no_events().labels.codes, True, ending)]
+        steps = [self._step(Batch.empty(), _NO_CODES, True, ending)]
         while self._schedule.is_unfinished:
-            steps.append(self._step(_no_events(), _no_events().labels.codes, True, ending))
+            steps.append(self._step(Batch.empty(), _NO_CODES, True, ending))
         return replace(steps[-1], windows=Windows.concatenate([step.windows for step in steps]))
 
     def _step(
@@ -384,8 +382,3 @@ def _for_each_label(model: Any) -> Any:
     if getattr(model, "classes", None):
         raise UsageError("this model learned one label for each event, and cannot go on with lists")
     return MultiLabelClassifier(model)
-
-
-@functools.cache
-def _no_events() -> Batch:
-    return Batch(NO_EVENTS, Labels(np.zeros(0, np.int64), []))

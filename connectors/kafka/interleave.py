@@ -10,11 +10,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from stream_clf.batch import Batch, Labels
+from stream_clf.batch import Batch
 from stream_clf.compiled import Ints
 from stream_clf.engine import LateLabels
 from stream_clf.evaluation.clock import MOST_PENDING, Clock
-from stream_clf.features.events import NO_EVENTS
 from stream_clf.features.texts import Texts
 
 from .records import Partition
@@ -169,7 +168,7 @@ def _in_order(
 ) -> tuple[Batch, Texts, Ints]:
     pieces = [piece for partition in partitions for piece in popped[partition] if len(piece.batch)]
     if not pieces:
-        return Batch(NO_EVENTS, Labels(_NO_TIMES, [])), _NO_KEYS, _NO_TIMES
+        return Batch.empty(), _NO_KEYS, _NO_TIMES
     times = np.concatenate([clocks[partition] for partition in partitions])
     if len(pieces) == 1:
         return dataclasses.replace(pieces[0].batch), pieces[0].keys, times

@@ -5,8 +5,8 @@ from typing import Self
 import numpy as np
 
 from ..compiled import Bytes, Ints, State, compiled
-from ..compiled.bytewise import copy_sixteen, first_bytes, word_at
-from .keys import CATEGORY_MARK, short_hash, token_key
+from ..compiled.bytewise import copy_sixteen
+from .keys import CATEGORY_MARK, short_token_key
 from .texts import Texts
 from .writer import EventWriter
 
@@ -48,9 +48,7 @@ class Categories(State):
         # One loop would run out of registers.
         for i in range(count):
             start, size, field_key = self.starts[i], self.sizes[i], self.field_keys[self.owners[i]]
-            low, high = first_bytes(word_at(data, start), word_at(data, start + 8), size)
-            token_hash = short_hash(field_key + CATEGORY_MARK, low, high, size)
-            writer.keys[entry + i] = token_key(field_key, token_hash)
+            writer.keys[entry + i] = short_token_key(field_key, CATEGORY_MARK, data, start, size)
         for i in range(count):
             field = self.owners[i]
             copy_sixteen(self.prefixes, _ROOM * field, writer.names, at)

@@ -157,16 +157,12 @@ class FormReader(JsonReader):
 
     @compiled
     def _read(self, data: Bytes, start: int, end: int) -> int:
-        captured_before, event = self.captured_size, self.writer.event_count
         if self.uses_form and end + 16 <= len(data) and self._fill_in(data, start, end):
             self.fits += 1
             return 0
-        self.writer.discard_event()
-        self.captured_size = captured_before
-        for row in range(2 * self.capture_count):
-            self.captured_spans[row, event] = 0
+        self._clear_record()
         for slot in range(self.matrix.shape[1]):
-            self.matrix[event, slot] = math.nan
+            self.matrix[self.writer.event_count, slot] = math.nan
         return self._flatten(data, start, end)
 
     @compiled

@@ -20,11 +20,11 @@ from .json_text import QUOTE, plain_size, scan_bare_value, skip_spaces, unescape
 from .keys import CATEGORY_MARK, key_of
 from .roles import BY_VALUE, DROP, TEXT, Roles
 from .special_fields import SpecialFields
-from .texts import Texts, copy_bytes
+from .texts import Texts, copy_bytes, write_decimal
 from .values import is_plain_category
 from .writer import EventWriter
 
-_OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_LIST, _CLOSE_LIST, _COMMA, _COLON, _DOT, _ZERO = b"{}[],:.0"
+_OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_LIST, _CLOSE_LIST, _COMMA, _COLON, _DOT = b"{}[],:."
 
 _BROKEN, _NOT_AN_OBJECT, _TOO_LONG, _TOO_DEEP, _LONG_NAME, _TOO_WIDE = range(1, 7)
 PROBLEMS = {
@@ -54,6 +54,7 @@ class JsonReader(State):
     capture_count: int
     captured: Bytes
     captured_size: int
+    captured_before_record: int
     captured_spans: IntMatrix
     name: Bytes = scratch("record bytes")
     text: Bytes = scratch("record bytes")
@@ -103,9 +104,8 @@ class JsonReader(State):
     @compiled
     def read_record(self, data: Bytes, start: int, end: int) -> int:
         """Write one record as an event and return 0, or return its problem, or -1 to `grow`."""
-        captured_before = self.captured_size
-        for row in range(2 * self.capture_count):
-            self.captured_spans[row, self.writer.event_count] = 0
+        self.captured_before_record = self.captured_size
+        self._clear_record()
         problem = _TOO_LONG if end - start > MAX_RECORD_BYTES else self._read(data, start, end)
         if self.writer.event_is_too_large():
             problem = _TOO_WIDE
@@ -113,11 +113,17 @@ class JsonReader(State):
             problem = -1
         if problem:
             self.writer.overflowed = False
-            self.writer.discard_event()
-            self.captured_size = captured_before
+            self._clear_record()
         else:
             self.writer.keep_event()
         return problem
+
+    @inlined
+    def _clear_record(self) -> None:
+        self.writer.discard_event()
+        self.captured_size = self.captured_before_record
+        for row in range(2 * self.capture_count):
+            self.captured_spans[row, self.writer.event_count] = 0
 
     @compiled
     def _read(self, data: Bytes, start: int, end: int) -> int:
@@ -217,14 +223,7 @@ class JsonReader(State):
             self.name[size] = _DOT
             size += 1
         if self.closers[depth] == _CLOSE_LIST:
-            place = 1
-            while place * 10 <= position:
-                place *= 10
-            while place:
-                self.name[size] = _ZERO + np.uint64(position) // np.uint64(place) % np.uint64(10)
-                size += 1
-                place //= 10
-            return at, size
+            return at, write_decimal(position, self.name, size)
         if at == end or data[at] != QUOTE:
             return -1, size
         at, size = unescape(data, at, end, self.name, size)

@@ -7,7 +7,7 @@ so that an event whose fields are in key order has its tokens in key order too.
 import numpy as np
 
 from ..compiled import Bytes, Ints, compiled, inlined, kernel
-from ..compiled.bytewise import Word, folded_product, two_words
+from ..compiled.bytewise import Word, first_bytes, folded_product, two_words, word_at
 from .texts import Texts
 
 # In a token's name, these stand between the field and the category or word.
@@ -31,12 +31,6 @@ def hash_of(seed: int, data: Bytes, start: int, end: int) -> int:
 
 
 @compiled
-def short_hash(seed: int, low: Word, high: Word, size: int) -> int:
-    """`hash_of` sixteen bytes at most, with zeros behind them."""
-    return int(np.int64(_mixed(_seeded(seed, size), low, high)))
-
-
-@compiled
 def _seeded(seed: int, size: int) -> Word:
     return np.uint64(seed + (size + 1) * 0x1E3779B97F4A7C15)
 
@@ -57,6 +51,13 @@ def key_of(data: Bytes, start: int, end: int) -> int:
 def token_key(field_key: int, token_hash: int) -> int:
     """An odd key. The hash is of the token's bytes, seeded with its field's key plus its mark."""
     return field_key & FIELD_BITS | token_hash & ~FIELD_BITS | 1
+
+
+@inlined
+def short_token_key(field_key: int, mark: int, data: Bytes, start: int, size: int) -> int:
+    """The same, for a token of up to sixteen bytes, all sixteen of which must be there to read."""
+    low, high = first_bytes(word_at(data, start), word_at(data, start + 8), size)
+    return token_key(field_key, int(np.int64(_mixed(_seeded(field_key + mark, size), low, high))))
 
 
 @compiled

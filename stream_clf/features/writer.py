@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from ..compiled import Bytes, Floats, Ints, State, array, compiled, inlined, scratch
-from ..compiled.bytewise import copy_sixteen, first_bytes, may_read_sixteen, put_word, word_at
+from ..compiled.bytewise import copy_sixteen, may_read_sixteen
 from ..limits import MAX_FEATURES_PER_EVENT, MAX_RECORD_BYTES
 from .events import Events, columns_named
-from .keys import CATEGORY_MARK, WORD_MARK, hash_of, short_hash, token_key
+from .keys import CATEGORY_MARK, WORD_MARK, hash_of, short_token_key, token_key
 from .roles import BY_VALUE, TEXT
 from .texts import Texts, append_bytes, copy_bytes
 from .values import end_without_zero_fraction, is_plain_category, read_number, trimmed
@@ -143,13 +143,11 @@ class EventWriter(State):
         self, field: Bytes, field_key: int, mark: int, data: Bytes, start: int, size: int
     ) -> None:
         """Add a token of up to sixteen bytes, all sixteen of which must be there to read."""
-        low, high = first_bytes(word_at(data, start), word_at(data, start + 8), size)
-        key = token_key(field_key, short_hash(field_key + mark, low, high, size))
+        key = short_token_key(field_key, mark, data, start, size)
         at, names = self._add_entry(field, 1 + size, key, 1.0), self.names
         if at >= 0:
             names[at] = mark
-            put_word(names, at + 1, low)
-            put_word(names, at + 9, high)
+            copy_sixteen(data, start, names, at + 1)
 
     @inlined
     def add_text(self, field: Bytes, field_key: int, role: int, text: Bytes) -> float:

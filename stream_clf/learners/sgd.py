@@ -129,7 +129,7 @@ class GradientRule(LinearRule):
         for k in range(classes):
             self._descend(example, k, self.slopes[k], example.size * (k >= in_lanes))
         for i in range(example.dense, example.size if in_lanes else 0):
-            row = example.slots[i] * len(self.weights.cells)
+            row = self.weights.slot_start(example.slots[i])
             for k in range(0, in_lanes, WIDTH):
                 self._step(0, lanes(row + k), self.slopes[lanes(k)] * example.values[i])
 
@@ -143,7 +143,7 @@ class GradientRule(LinearRule):
             self._step(row, lanes(start), slope * values[lanes(start)])
         if self.weights.is_by_slot():
             for i in range(example.dense, size):
-                self._step(k, example.slots[i] * len(self.weights.cells), slope * values[i])
+                self._step(k, self.weights.slot_start(example.slots[i]), slope * values[i])
         else:
             for start in range(example.dense, size, WIDTH):
                 self._step(row, scattered(example.slots, start), slope * values[lanes(start)])

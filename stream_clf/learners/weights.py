@@ -36,6 +36,11 @@ class Weights(State):
         classes, slots = self.cells.shape
         return (k, classes) if self.is_by_slot() else (k * slots, 1)
 
+    @inlined
+    def slot_start(self, slot: int) -> int:
+        """Where the classes of a slot that is not dense start, if they lie together."""
+        return slot * len(self.cells)
+
     @compiled
     def place(self, k: int, slot: int) -> int:
         origin, stride = (self.dense_start(k), 1) if slot < len(self.dense) else self.others(k)
@@ -133,6 +138,6 @@ def score_with(
             score += reader.read(origin + slots[i] * stride) * values[i]
         scores[k] = score
     for i in range(example.dense, example.size if in_lanes else 0):
-        row = slots[i] * len(layout.cells)
+        row = layout.slot_start(slots[i])
         for k in range(0, in_lanes, WIDTH):
             scores[lanes(k)] += reader.read(lanes(row + k)) * values[i]

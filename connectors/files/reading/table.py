@@ -83,13 +83,13 @@ class Table(State):
         )
         self._by_key = order[column_roles[order] != DROP]
         self._suits_matrix = (column_roles == BY_VALUE) & has_matrix
-        self._in_matrix = self._suits_matrix & np.asarray(has_numbers, bool)
+        self._next_in_matrix = self._suits_matrix & np.asarray(has_numbers, bool)
 
     def start(self, most_rows: int, most_bytes: int) -> None:
         self.writer.start(most_rows)
-        self.slots = np.where(self._in_matrix, np.cumsum(self._in_matrix) - 1, -1)
-        self.in_matrix = np.flatnonzero(self._in_matrix)
-        columns = self._by_key[~self._in_matrix[self._by_key]]
+        self.slots = np.where(self._next_in_matrix, np.cumsum(self._next_in_matrix) - 1, -1)
+        self.in_matrix = np.flatnonzero(self._next_in_matrix)
+        columns = self._by_key[~self._next_in_matrix[self._by_key]]
         if not np.array_equal(columns, self.in_entries):
             self.categories = Categories.of(self.names.take(columns), self.keys[columns])
             self.in_entries = columns
@@ -109,7 +109,7 @@ class Table(State):
             shares[columns] = 1 - np.isnan(matrix[:: rows // _ROWS_SAMPLED + 1]).mean(axis=0)
             most_texts = _MOST_SHARE_OF_TEXTS * max(rows, _ROWS_SAMPLED)
             self._suits_matrix &= self.text_counts <= most_texts
-            self._in_matrix = self._suits_matrix & (shares >= _LEAST_SHARE_OF_NUMBERS)
+            self._next_in_matrix = self._suits_matrix & (shares >= _LEAST_SHARE_OF_NUMBERS)
             if not shares[columns].all():
                 has_numbers = ~np.isnan(matrix).all(axis=0)
                 columns, matrix = columns[has_numbers], matrix[:, has_numbers]
