@@ -8,9 +8,9 @@ import time
 import numpy as np
 import polars as pl
 
-from stream_clf.connectors.cluster.grid import expanded
 from stream_clf.connectors.cluster.share import frozen, merge_group
 from stream_clf.connectors.cluster.split import MERGED_AT_ONCE, ROUNDS
+from stream_clf.connectors.grid import expanded
 from stream_clf.connectors.options import ReplayOptions
 from stream_clf.connectors.replay import run_replay
 from stream_clf.learners import DEFAULT, from_spec

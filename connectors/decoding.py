@@ -46,7 +46,7 @@ def assemble(
     events, captured, causes = parsed.events, dict(parsed.captured), dict(parsed.causes)
     for name in {fields.id, fields.time, fields.weight} - captured.keys():
         if name is not None:
-            captured[name] = Texts(offsets=np.zeros(len(events) + 1, np.int64))
+            captured[name] = Texts.blank(len(events))
     kept = np.arange(len(events) + len(causes))
     if causes:
         kept = np.delete(kept, list(causes))

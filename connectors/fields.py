@@ -37,6 +37,10 @@ class Fields:
         if self.date_order not in (None, "dmy", "mdy", "ymd"):
             raise UsageError(f"--date-order is {self.date_order!r}; use dmy, mdy or ymd")
 
+    def of_labels(self, time: str | None) -> Self:
+        """Those of a log or topic of late labels, whose time may be in a field of its own."""
+        return type(self)(self.label, self.id, time or self.time, date_order=self.date_order)
+
     def captured(self) -> list[str]:
         """The fields that are no features, and whose text is needed."""
         named = (*self.label, self.id, self.time, self.weight)

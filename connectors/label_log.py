@@ -31,8 +31,7 @@ class LabelLog:
     """A log that is in time order is streamed. Any other is sorted in memory, when first opened."""
 
     def __init__(self, run: Run, options: ReplayOptions, position: Tree) -> None:
-        paths, time = options.labels, options.labels_time or options.time
-        fields = Fields(run.fields.label, run.fields.id, time, date_order=run.fields.date_order)
+        paths, fields = options.labels, run.fields.of_labels(options.labels_time)
         self._run, self.position = run, position
         with _with_cures_for_labels():
             self._needs_sorting = position is None and not _is_in_time_order(paths, fields)

@@ -11,6 +11,7 @@ import xxhash
 from stream_clf import saved
 from stream_clf.batch import Batch, Labels
 from stream_clf.errors import InputError, UsageError
+from stream_clf.evaluation.label_sets import labels_in
 from stream_clf.features.frames import events_of_frame, labels_of, table_of
 from stream_clf.features.mappings import as_json
 from stream_clf.features.texts import Texts
@@ -86,9 +87,7 @@ def _pair(item: Any, label: str) -> tuple[Mapping[Any, Any], Any]:
     if not isinstance(x, Mapping):
         raise InputError(f"expected a mapping or a (mapping, label) pair, not {item!r:.60}")
     y = x.get(label) if x is item else y
-    if isinstance(y, Mapping):
-        return x, tuple(sorted(name for name, is_on in y.items() if is_on))
-    return x, tuple(sorted(y)) if isinstance(y, list | set) else y
+    return x, labels_in(y) if isinstance(y, Mapping | list | set | tuple) else y
 
 
 def _require_fields(fields: Fields, records: list[bytes], has_labels: bool) -> None:

@@ -9,15 +9,15 @@ from stream_clf import learners, saved
 from stream_clf.errors import UsageError
 from stream_clf.evaluation.river_model import restore_model
 from stream_clf.features.labels import canonical
-from stream_clf.features.roles import Roles
+from stream_clf.features.roles import ROLE_NAMES, Roles
 from stream_clf.learners.base import Learner
+from stream_clf.multilabel import MultiLabelClassifier
 from stream_clf.saved import Tree
 
-from .cluster.grid import expanded
 from .fields import Fields
-from .options import Named, RunOptions
+from .grid import expanded
+from .options import Named, RunOptions, unnamed
 
-_ROLES = tuple(field.name for field in dataclasses.fields(Roles))
 _REMEMBERED = ("label", "id", "time", "date_order", "learned", "usual")
 
 
@@ -25,14 +25,12 @@ def new_models(given: Iterable[Any]) -> dict[str, Any]:
     """By name, from specs, learners and river classifiers. Our default if none is given."""
     models: dict[str, Any] = {}
     for each in list(expanded(given)) or [learners.DEFAULT]:
-        name, model = _name_of(each), each.model if isinstance(each, Named) else each
-        if isinstance(model, type):
-            raise UsageError(f"{model.__name__} is a class; give a model, as {model.__name__}()")
+        name, model = _name_of(each), learners.as_model(unnamed(each))
         if any(model is other for other in models.values()):
             raise UsageError(f"the model {name} is given twice; give a clone of it")
         names = (name if count == 1 else f"{name} #{count}" for count in range(1, len(models) + 2))
         free = next(name for name in names if name not in models)
-        models[free] = learners.from_spec(model) if isinstance(model, str) else model
+        models[free] = model
     return models
 
 
@@ -53,9 +51,21 @@ def _described(model: Any) -> str:
         return f"{model.name}={_described(model.model)}"
     if isinstance(model, Learner):
         settings = model._parameters().items()
-        return f"{model.name}:" + ",".join(f"{k}={v}" for k, v in settings if k not in _ROLES)
+        return f"{model.name}:" + ",".join(f"{k}={v}" for k, v in settings if k not in ROLE_NAMES)
     text = model if isinstance(model, str) else re.sub(r" at 0x\w+", "", repr(model))
     return " ".join(text.split())
+
+
+def _learners_in(model: Any) -> list[Learner]:
+    """Empty for a third party's model."""
+    parts = model.every_model() if isinstance(model, MultiLabelClassifier) else [model]
+    return [part for part in parts if isinstance(part, Learner)]
+
+
+def check_mergeable(models: Mapping[str, Any], cure: str) -> None:
+    for name, model in models.items():
+        if not _learners_in(model):
+            raise UsageError(f"shares merge their models, and {name} cannot be merged; {cure}")
 
 
 def frozen(models: Mapping[str, Any]) -> bytes:
@@ -71,8 +81,7 @@ def class_spellings(given: Iterable[Any], state: Tree) -> dict[Hashable, Hashabl
     if state:
         known = [snapshot.get("classes", ()) for snapshot in state["models"].values()]
     else:
-        models = (each.model if isinstance(each, Named) else each for each in given)
-        known = [model.classes for model in models if isinstance(model, Learner)]
+        known = [model.classes for model in map(unnamed, given) if isinstance(model, Learner)]
     classes = {label for labels in known for label in labels}
     texts = sorted(label for label in classes if isinstance(label, str))
     return {read: text for text in texts if (read := canonical(text)) not in classes}
@@ -84,17 +93,16 @@ def fields_for(options: RunOptions, models: Mapping[str, Any], before: Tree = No
     `before` is what `remembered` gave for the run that saved them.
     """
     before = before or {}
-    asked = {role: getattr(options, role) for role in _ROLES}
+    asked = {role: getattr(options, role) for role in ROLE_NAMES}
     # Outside a run, a model must still pass over the fields that were never its features.
     unread = [name for name in (options.id, options.time, options.weight) if name is not None]
-    common = {role: {*asked[role], *before.get(role, ())} for role in _ROLES}
+    common = {role: {*asked[role], *before.get(role, ())} for role in ROLE_NAMES}
     common["drop"] |= set(unread)
     roles = _agreed(common, models)
-    for model in models.values():
-        if isinstance(model, Learner):
-            for role in _ROLES:
-                if set(getattr(model.roles, role)) != set(getattr(roles, role)):
-                    setattr(model, role, list(getattr(roles, role)))
+    for learner in (learner for model in models.values() for learner in _learners_in(model)):
+        for role in ROLE_NAMES:
+            if set(getattr(learner.roles, role)) != set(getattr(roles, role)):
+                setattr(learner, role, list(getattr(roles, role)))
     inherited_id = None if options.learns else before.get("id")
     named = {*unread, *(name for names in asked.values() for name in names)}
     return Fields(
@@ -108,14 +116,14 @@ def fields_for(options: RunOptions, models: Mapping[str, Any], before: Tree = No
         optional=tuple(name for name in roles.by_field() if name not in named),
         learned=tuple(before.get("learned", ())),
         usual=tuple(before.get("usual", ())),
-        keeps_order=not all(isinstance(model, Learner) for model in models.values()),
+        keeps_order=not all(map(_learners_in, models.values())),
     )
 
 
 def _agreed(common: dict[str, set[str]], models: Mapping[str, Any]) -> Roles:
     own = [model.roles for model in models.values() if hasattr(model, "roles")] or [Roles()]
     agreed = {}
-    for role in _ROLES:
+    for role in ROLE_NAMES:
         variants = {frozenset(common[role].union(getattr(roles, role))) for roles in own}
         if len(variants) > 1:
             raise UsageError(

@@ -27,6 +27,10 @@ class Named:
         return self.name
 
 
+def unnamed(given: Any) -> Any:
+    return given.model if isinstance(given, Named) else given
+
+
 def path(value: Any) -> Path:
     if not os.fspath(value):
         raise UsageError("the path is empty")
@@ -144,6 +148,10 @@ class RunOptions(Options):
         shared = {field.name for field in dataclasses.fields(Settings)} & vars(self).keys()
         given = {name: value for name in shared if (value := getattr(self, name)) is not None}
         return Settings(**given, late_labels=self.has_late_labels(), learn=self.learns)
+
+    def arguments(self) -> list[str]:
+        models = tuple(map(unnamed, self.model))
+        return Options.arguments(dataclasses.replace(self, model=models))
 
     def record_files(self) -> dict[str, Path]:
         """The files of predictions, metrics and rejects that were asked for."""

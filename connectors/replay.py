@@ -14,7 +14,7 @@ from stream_clf.saved import Tree
 from stream_clf.warming import warm_up
 
 from .fields import Fields
-from .files.checkpoint import Schedule, open_checkpoint
+from .files.checkpoint import CheckpointTimer, open_checkpoint
 from .files.output_paths import check_outputs, is_stream
 from .files.reading import FileSource
 from .label_log import LabelLog
@@ -23,7 +23,7 @@ from .result import Result
 from .run import Run, log_notes, logger
 from .slices import Slicer, Source
 from .sorting import sorting
-from .stopping import Stopped, StopSignals
+from .stopping import Stopped, StopSignals, stop_message
 
 Progress = Callable[[int, float | None], None]
 """Is told the number of events so far and, if it is known, the share of the input."""
@@ -78,7 +78,7 @@ class Replay:
         self._labels = LabelLog(run, options, positions.get("labels")) if options.labels else None
         if self._labels:
             resources.callback(self._labels.source.close)
-        self._schedule, self._has_news = Schedule(options.checkpoint_every), False
+        self._timer, self._has_news = CheckpointTimer(options.checkpoint_every), False
         self._position = self._slices.position()
         self._resumed_at = run.engine.events if resumed else None
         self._loaded_time = NO_TIME if resumed else run.engine.clock.now
@@ -94,14 +94,14 @@ class Replay:
                     self._step(batch, part)
                 if progress:
                     progress(self._run.engine.events, self._slices.share_done())
-                if self._has_news and self._schedule.is_due():
+                if self._has_news and self._timer.is_due():
                     self._commit()
             self._honour(stop)
             self._position = self._slices.position()
             self._tell_of_resuming()
             self._refuse_to_save_a_repeat()
             # A repeat of this run could as well go on from the checkpoint before.
-            if not self._schedule.is_stretched:
+            if not self._timer.is_stretched:
                 self._commit()
             if self._labels:
                 self._labels.feed_rest()
@@ -138,7 +138,7 @@ class Replay:
     def _commit(self) -> None:
         self._take_notes()
         self._has_news = False
-        with self._schedule.timing():
+        with self._timer.timing():
             if self._checkpoint:
                 labels = self._labels and self._labels.position
                 inputs = {"events": self._position, "labels": labels}
@@ -150,10 +150,8 @@ class Replay:
             return
         if self._has_news:
             self._commit()
-        message = f"stopped after {self._run.engine.events:,} events"
-        if self._checkpoint:
-            message += "; the same command resumes"
-        elif self._run.options.outputs():
+        message = stop_message(self._run.engine.events, bool(self._checkpoint))
+        if not self._checkpoint and self._run.options.outputs():
             message += "; no file was changed, and --checkpoint DIR would let a run resume"
         raise Stopped(stop.requested, message, self._run.result())
 

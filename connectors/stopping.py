@@ -13,6 +13,10 @@ class Stopped(KeyboardInterrupt):
         self.signal_number, self.result = signal_number, result
 
 
+def stop_message(events: int, resumes: bool) -> str:
+    return f"stopped after {events:,} events" + "; the same command resumes" * resumes
+
+
 class StopSignals:
     """While entered, a first signal sets `requested`, and a second raises `Stopped` at once."""
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from numbers import Real
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -42,6 +43,11 @@ def is_label(label: object) -> bool:
     # pandas' NA compares to anything as NA, which has no truth value.
     equal = label == label
     return label is not None and isinstance(equal, bool | np.bool_) and bool(equal)
+
+
+def sort_key(label: Hashable) -> tuple[Any, ...]:
+    """Orders labels of any types: numbers by value, then the rest by their text."""
+    return (0, label) if isinstance(label, Real | np.bool_) else (1, str(label), repr(label))
 
 
 class Reject(NamedTuple):
@@ -98,7 +104,7 @@ class Batch:
             each = [np.ones(len(p)) if p.weights is None else p.weights for p in parts]
             weights = np.concatenate(each)
         if any(part.ids is not None for part in parts):
-            ids = Texts.concatenate([p.ids or Texts.of([""] * len(p)) for p in parts])
+            ids = Texts.concatenate([p.ids or Texts.blank(len(p)) for p in parts])
         times = [part.times for part in parts if part.times is not None]
         return Batch(
             Events.concatenate([part.events for part in parts]),

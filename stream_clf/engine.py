@@ -35,7 +35,15 @@ from .learners.base import NO_LESSONS
 from .multilabel import MultiLabelClassifier
 from .saved import Tree
 
-__all__ = ["Engine", "LateLabels", "Outcome", "Settings", "Windows", "merged_summary"]
+__all__ = [
+    "Engine",
+    "LateLabels",
+    "Outcome",
+    "Settings",
+    "Windows",
+    "merged_curves",
+    "merged_summary",
+]
 
 _NO_CODES = Batch.empty().labels.codes
 
@@ -212,7 +220,7 @@ class Engine:
             scorables = self._holdback.passed(scorables, clock, times.revision, ending or closing)
         columns = [entry.column_of() for entry in self._contestants.values()]
         windows = self._board.score(scorables, columns, closing)
-        threshold = (self.settings.threshold or 0.5) if self._board.multilabel else None
+        threshold = self._board.threshold if isinstance(self._board, LabelScoreboard) else None
         return Outcome(first, batch.ids, forecasts, windows, threshold)
 
     def _predict(self, stages: list[Stage]) -> tuple[dict[str, Forecast], list[Ints]]:
@@ -263,7 +271,11 @@ class Engine:
         `models` and `baselines` map names to `{metric: list}`; models also have lists of how many
         windows were flagged, `rises` and `falls`. `timed` says whether windows are by time.
         """
-        return self._board.history.to_dict(self._board.no_windows())
+        return self._board.history.to_dict(self.no_windows())
+
+    def no_windows(self) -> Windows:
+        """Empty, but with this engine's models and metrics."""
+        return self._board.no_windows()
 
     def curves(self) -> dict[str, Any]:
         """By model: `{precision_recall, calibration}`, each None or a mapping of lists.
@@ -272,7 +284,7 @@ class Engine:
         second has `predicted`, `observed` and `weight`; without a positive class it is about the
         predicted class's probability.
         """
-        return Totals.of(self._board).curves()
+        return merged_curves([self])
 
     def carry_over(self) -> Tree:
         """Models and waiting events, for the next file. Write it out before the next step."""
@@ -359,21 +371,29 @@ class Engine:
 
 def merged_summary(engines: Sequence[Engine]) -> dict[str, Any]:
     """One `Engine.summary` for engines that ran like-named models on shares of a stream."""
-    settings = engines[0].settings
-    parts = [Totals.of(engine._board) for engine in engines]
-    if any(part.models != parts[0].models for part in parts):
-        raise UsageError("metrics merge only between runs of the same models")
-    totals = parts[0] if len(parts) == 1 else Totals.merged(parts, settings.positive)
+    settings, totals = engines[0].settings, _totals_of(engines)
     summary: dict[str, Any] = added([engine._tallied() for engine in engines]) | totals.figures()
     for index, counts in summary.pop("by_model").items():
         summary["models"][index] |= counts
     health = FieldHealth() if engines[1:] else engines[0].field_health
     if engines[1:]:
-        summary["parallel_learners"] = len(engines)
         for engine in engines:
             health.merge(engine.field_health)
+    if (learners := sum(engine.events > 0 for engine in engines)) > 1:
+        summary["parallel_learners"] = learners
     notes = list(notes_on(summary, settings, max(engine.clock.latest for engine in engines)))
     return summary | {"field_health": health.summary(), "notes": notes}
+
+
+def merged_curves(engines: Sequence[Engine]) -> dict[str, Any]:
+    return _totals_of(engines).curves()
+
+
+def _totals_of(engines: Sequence[Engine]) -> Totals:
+    parts = [Totals.of(engine._board) for engine in engines]
+    if any(part.models != parts[0].models for part in parts):
+        raise UsageError("metrics merge only between runs of the same models")
+    return parts[0] if len(parts) == 1 else Totals.merged(parts, engines[0].settings.positive)
 
 
 def _for_each_label(model: Any) -> Any:

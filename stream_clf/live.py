@@ -47,10 +47,7 @@ class LiveClassifier:
     """
 
     def __init__(self, model: Any = None, **settings: Any) -> None:
-        model = learners.DEFAULT if model is None else model
-        if isinstance(model, type):
-            raise UsageError(f"{model.__name__} is a class; give a model, as {model.__name__}()")
-        model = learners.from_spec(model) if isinstance(model, str) else model
+        model = learners.as_model(learners.DEFAULT if model is None else model)
         name = getattr(model, "name", type(model).__name__)
         self._start(Engine({name: model}, Settings(**settings, late_labels=True)))
 
@@ -91,11 +88,9 @@ class LiveClassifier:
         That is "joined", "repeated" (the first label stands), "too_late", "empty" (no label or no
         id) or "unmatched" (it is kept in case its event is still to come).
         """
-        if isinstance(y, Mapping):
-            y = [name for name in y if y[name]]
-        elif isinstance(y, str) and not y.strip():
+        if isinstance(y, str) and not y.strip():
             y = None
-        labels = Labels.of([labels_in(y) if isinstance(y, list | set | tuple) else y])
+        labels = Labels.of([labels_in(y) if isinstance(y, Mapping | list | set | tuple) else y])
         with self._lock:
             before = self._engine.label_counts()
             self._step(None, LateLabels(_ids(id), labels, _times(time), np.zeros(1, np.int64)))

@@ -53,6 +53,10 @@ class MultiLabelClassifier(base.MultiLabelClassifier):
         """Each label's model, whose classes are True and False."""
         return dict(zip(self._labels.values, map(unwrapped, self._members), strict=True))
 
+    def every_model(self) -> list[Any]:
+        """Those of the labels, and the two that later labels and clones start from."""
+        return [self.model, unwrapped(self._blank), *self.models.values()]
+
     @property
     def roles(self) -> Roles:
         return getattr(self.model, "roles", Roles())
@@ -65,7 +69,7 @@ class MultiLabelClassifier(base.MultiLabelClassifier):
         """`y` maps labels to whether they are on, or lists those that are. None is no label."""
         if not is_label(y) and not isinstance(y, Iterable):
             return
-        on = labels_in([name for name in y if y[name]] if isinstance(y, Mapping) else y)
+        on = labels_in(y)
         weight = {} if w == 1 else {"w": w}
         with self._lock:
             # An event that is refused leaves every model as it was.
@@ -130,10 +134,10 @@ class MultiLabelClassifier(base.MultiLabelClassifier):
 
     def describe(self, most: int = 20) -> dict[str, Any]:
         """Plain data on what the model is and has learned."""
-        blank = self._blank.describe(most)
+        name = getattr(self.model, "name", type(self.model).__name__)
         return {
-            "learner": f"{blank['learner']}, one for each label",
-            "parameters": blank["parameters"],
+            "learner": f"{name}, one for each label",
+            "parameters": getattr(self.model, "_parameters", dict)(),
             "labels": self.labels,
             "counts": self.counts,
             "strongest_features": self.strongest_features(most),

@@ -62,8 +62,8 @@ def main(step, nth, signal_name, *words):
     from stream_clf.connectors import cli
     from stream_clf.connectors.kafka import checkpointed, commits, output, rounds, snapshots, source
 
-    read = source.Source.read
-    source.Source.read = lambda self, timeout, _: read(self, timeout, RECORDS_PER_STEP)
+    read = source.TopicSource.read
+    source.TopicSource.read = lambda self, timeout, _: read(self, timeout, RECORDS_PER_STEP)
     wrap(checkpointed.Job, "_run_step", before=lambda: time.sleep(SECONDS_PER_STEP))
     left, is_armed = [int(nth)], [step == "while recovering"]
     # Recovery shares some of these calls with a commit.

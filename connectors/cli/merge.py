@@ -35,9 +35,9 @@ def add_arguments(parser: Parser) -> None:
 def run(arguments: dict[str, Any]) -> int:
     from stream_clf import saved
 
-    from ..cluster.saved_models import merged_files
     from ..files.output_file import writing
     from ..files.output_paths import check_outputs
+    from ..saved_models import merged_files
 
     options = RunOptions.of({"save": arguments["save"]})
     assert options.save

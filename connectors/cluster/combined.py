@@ -5,21 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, cast
 
 from stream_clf.batch import Reject
-from stream_clf.engine import Engine, Outcome, merged_summary
-from stream_clf.errors import UsageError
+from stream_clf.engine import Engine, Outcome, merged_curves, merged_summary
 from stream_clf.evaluation.history import History
-from stream_clf.evaluation.summary import Totals
-from stream_clf.learners.base import Learner
-from stream_clf.multilabel import MultiLabelClassifier
 
 from ..run import Run
-
-
-def check_mergeable(models: Mapping[str, Any], cure: str) -> None:
-    for name, model in models.items():
-        inner = model.model if isinstance(model, MultiLabelClassifier) else model
-        if not isinstance(inner, Learner):
-            raise UsageError(f"shares merge their models, and {name} cannot be merged; {cure}")
 
 
 class CombinedRun(Run):
@@ -62,17 +51,13 @@ class Combined:
         # Each share's model has counted what it took over from the others too.
         for figures, model in zip(summary["models"], self.models.values(), strict=True):
             figures["counts"] = dict(model.counts)
-        summary["parallel_learners"] = len(self._learners)
-        if len(self._learners) == 1:
-            del summary["parallel_learners"]
         return summary
 
     def history(self) -> dict[str, Any]:
-        return self.windows.to_dict(self._board.no_windows())
+        return self.windows.to_dict(self.no_windows())
 
     def curves(self) -> dict[str, Any]:
-        parts = [Totals.of(engine._board) for engine in self._engines]
-        return Totals.merged(parts, self.settings.positive).curves()
+        return merged_curves(self._engines)
 
 
 def _shifted(outcome: Outcome, events: int, scored: int, windows: int) -> Outcome:

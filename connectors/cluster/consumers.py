@@ -13,9 +13,10 @@ from ..declared import flag
 from ..kafka.consume import Flag
 from ..kafka.options import ConsumeOptions
 from ..kafka.status import Status
+from ..models import check_mergeable
 from ..result import Result
-from ..stopping import Stopped, StopSignals
-from .combined import Combined, CombinedRun, check_mergeable
+from ..stopping import Stopped, StopSignals, stop_message
+from .combined import Combined, CombinedRun
 from .connection import Cluster, worded_failures
 from .consumer_task import Ending, compile_for
 from .in_place import taken_on
@@ -47,8 +48,7 @@ def consume_on_cluster(
             endings = shares.run(lambda: bool(signals.requested or (stop and stop.is_set())), watch)
         result = _finished(run, endings)
         if options.until_end and signals.requested:
-            message = f"stopped after {result['events']:,} events; the same command resumes"
-            raise Stopped(signals.requested, message, result)
+            raise Stopped(signals.requested, stop_message(result["events"], True), result)
         return result
 
 

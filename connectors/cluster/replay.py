@@ -6,11 +6,11 @@ from typing import Any
 from stream_clf.errors import UsageError
 
 from ..files.checkpoint import read_models
+from ..grid import expanded
 from ..options import ReplayOptions
 from ..replay import Progress
 from ..result import Result
 from .connection import Cluster
-from .grid import expanded
 from .split import Split, check_splittable
 from .sweep import Sweep
 

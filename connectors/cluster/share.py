@@ -26,7 +26,7 @@ _ended_jobs: collections.deque[str] = collections.deque(maxlen=1024)
 
 
 @dataclasses.dataclass(frozen=True)
-class Job:
+class SplitJob:
     name: str
     paths: list[str]
     sizes: list[int | None]
@@ -38,7 +38,7 @@ class Job:
     keeps_predictions: bool
 
 
-class Share(NamedTuple):
+class ShareProgress(NamedTuple):
     """How far a share has come, as plain data."""
 
     engine: bytes = saved.dumps({})
@@ -51,7 +51,7 @@ class Share(NamedTuple):
 
 
 class Turn(NamedTuple):
-    share: Share
+    share: ShareProgress
     models: bytes
     records: bytes
     """For the spool."""
@@ -69,11 +69,11 @@ def without_models(engine: Engine) -> bytes:
     return saved.dumps(engine.snapshot() | {"models": None})
 
 
-def engine_of(share: Share, models: bytes, settings: Settings) -> Engine:
+def engine_of(share: ShareProgress, models: bytes, settings: Settings) -> Engine:
     return Engine.restore(saved.loads(share.engine) | {"models": saved.loads(models)}, settings)
 
 
-def take_turn(index: int, share: Share, job: Job, models: bytes, count: int) -> Turn:
+def take_turn(index: int, share: ShareProgress, job: SplitJob, models: bytes, count: int) -> Turn:
     """Go on from the merged `models` for `count` events. The same arguments give the same turn."""
     engine = engine_of(share, models, job.settings)
     reader = _reader_at(job, index, share)
@@ -91,7 +91,7 @@ def take_turn(index: int, share: Share, job: Job, models: bytes, count: int) -> 
         _close(job.name, index)
     notes = tuple(dict.fromkeys([*share.notes, *reader.source.notes]))
     progress = reader.position(), engine.events, reader.share_done() or 0.0, reader.is_done
-    share = Share(without_models(engine), *progress, notes)
+    share = ShareProgress(without_models(engine), *progress, notes)
     return Turn(share, frozen(engine.models), saved.dumps(records))
 
 
@@ -107,7 +107,7 @@ def _close(job: str, index: int) -> None:
         reader.source.close()
 
 
-def _reader_at(job: Job, index: int, share: Share) -> "_Reader":
+def _reader_at(job: SplitJob, index: int, share: ShareProgress) -> "_Reader":
     if reader := _readers.pop((job.name, index), None):
         if reader.position() == share.position:
             return reader
@@ -125,7 +125,7 @@ def _reader_at(job: Job, index: int, share: Share) -> "_Reader":
 class _Reader(Slicer):
     """Cuts by count and not by time, so that rounds end at the same events in every run."""
 
-    def __init__(self, job: Job, index: int, position: Tree) -> None:
+    def __init__(self, job: SplitJob, index: int, position: Tree) -> None:
         def open_at(place: Tree) -> FileSource:
             return FileSource(job.paths, job.fields, job.format, place, (index, job.shares))
 

@@ -18,20 +18,20 @@ from stream_clf.learners.base import Learner
 from stream_clf.multilabel import MultiLabelClassifier
 from stream_clf.saved import Tree
 
-from ..files.checkpoint import Schedule, open_checkpoint
+from ..files.checkpoint import CheckpointTimer, open_checkpoint
 from ..files.reading.streams import Location
-from ..models import frozen, thawed
+from ..models import check_mergeable, frozen, thawed
 from ..options import ReplayOptions
 from ..replay import Progress
 from ..result import Result
 from ..run import logger
-from ..stopping import Stopped, StopSignals
-from .combined import Combined, CombinedRun, check_mergeable
+from ..stopping import Stopped, StopSignals, stop_message
+from .combined import Combined, CombinedRun
 from .connection import Cluster
 from .in_place import taken_on
 from .share import (
-    Job,
-    Share,
+    ShareProgress,
+    SplitJob,
     Turn,
     end_job,
     engine_of,
@@ -79,18 +79,20 @@ class Split:
         check_mergeable(engine.models, _CURE)
         self._job = self._new_job(paths, count, state.get("sizes"))
         self._models = engine.models
-        self._shares = list(map(Share._make, state["shares"])) if state else _starts(engine, count)
+        self._shares = (
+            list(map(ShareProgress._make, state["shares"])) if state else _starts(engine, count)
+        )
         self._round: int = state.get("round", 0)
         self._resumed_at, self._is_warm = self._events(), False
         folder = options.checkpoint or resources.enter_context(tempfile.TemporaryDirectory())
         self._spool = Spool(Path(folder) / "shares.spool", state.get("spool"))
         resources.callback(self._spool.close)
-        self._schedule = Schedule(options.checkpoint_every)
+        self._timer = CheckpointTimer(options.checkpoint_every)
         if not cluster.is_starting:
             cluster.connect()
         resources.callback(cluster.tell_workers, end_job, self._job.name)
 
-    def _new_job(self, paths: list[str], shares: int, earlier_sizes: Tree) -> Job:
+    def _new_job(self, paths: list[str], shares: int, earlier_sizes: Tree) -> SplitJob:
         options, locations = self._options, list(map(Location, paths))
         sizes = [location.size for location in locations]
         if earlier_sizes not in (None, sizes):
@@ -103,7 +105,7 @@ class Split:
         reading = paths, sizes, options.format, self._run.fields, self._run.spellings
         keeps_predictions = options.predictions is not None
         settings = self._run.engine.settings
-        return Job(os.urandom(8).hex(), *reading, settings, shares, keeps_predictions)
+        return SplitJob(os.urandom(8).hex(), *reading, settings, shares, keeps_predictions)
 
     def play(self, progress: Progress | None) -> Result:
         if self._job.shares > 1:
@@ -121,7 +123,7 @@ class Split:
                 if progress:
                     parts = [share.part_done for share in self._shares]
                     progress(self._events(), sum(parts) / len(parts))
-                if self._schedule.is_due():
+                if self._timer.is_due():
                     self._commit()
             self._commit()
             return self._finish(given)
@@ -133,8 +135,7 @@ class Split:
         def heed_stop() -> None:
             if stop.requested:
                 self._commit()
-                resumes = "; the same command resumes" if self._checkpoint else ""
-                raise Stopped(stop.requested, f"stopped after {self._events():,} events{resumes}")
+                raise Stopped(stop.requested, stop_message(self._events(), bool(self._checkpoint)))
 
         heed_stop()
         count = self._options.merge_every or ROUNDS[min(self._round, len(ROUNDS) - 1)]
@@ -145,7 +146,7 @@ class Split:
         if not self._round and any(_has_label_lists(part, self._models) for part in parts):
             # All shares must score alike, also one that has met no label yet.
             self._models = {name: MultiLabelClassifier(m) for name, m in self._models.items()}
-            self._shares = [Share()] * len(self._shares)
+            self._shares = [ShareProgress()] * len(self._shares)
             return
         for index, turn in turns.items():
             self._shares[index] = turn.share
@@ -161,7 +162,7 @@ class Split:
 
     def _turns(
         self,
-        tasks: Mapping[int, tuple[int, Share]],
+        tasks: Mapping[int, tuple[int, ShareProgress]],
         base: bytes,
         count: int,
         on_idle: Callable[[], None],
@@ -185,7 +186,7 @@ class Split:
         self._models = merged(list(map(thawed, parts)), self._models)
 
     def _commit(self) -> None:
-        with self._schedule.timing():
+        with self._timer.timing():
             if self._checkpoint:
                 self._run.engine.replace_models(self._models)
                 state = {"shares": self._shares, "round": self._round, "sizes": self._job.sizes}
@@ -214,6 +215,6 @@ def _has_label_lists(models: bytes, before: Mapping[str, Any]) -> bool:
     return any(type(model) is not type(before[name]) for name, model in thawed(models).items())
 
 
-def _starts(engine: Engine, count: int) -> list[Share]:
+def _starts(engine: Engine, count: int) -> list[ShareProgress]:
     """Events that wait in a loaded file come before the log, so they are the first share's."""
-    return [Share(without_models(engine)), *[Share()] * (count - 1)]
+    return [ShareProgress(without_models(engine)), *[ShareProgress()] * (count - 1)]

@@ -18,7 +18,7 @@ from .consumer_task import Ending, consume_share
 from .parcels import answer, unpacked
 
 _SECONDS_PER_LOOK = 0.25
-_COUNTS = ("events", "labelled", "rejected", "tombstones", "lost", "commits", "rate")
+_COUNTS = ("events", "labelled", "waiting", "rejected", "tombstones", "lost", "commits", "rate")
 _ONLY_HERE = ("workers", "scheduler", "shares", "monitor", "report")
 
 

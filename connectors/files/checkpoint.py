@@ -79,7 +79,7 @@ def read_models(path: Path) -> Tree:
     return read_saved(max(states))
 
 
-class Schedule:
+class CheckpointTimer:
     """Falls due every `seconds`; by default every second, or less often if that costs much."""
 
     def __init__(self, seconds: float | None) -> None:

@@ -10,6 +10,7 @@ from typing import BinaryIO, TypeAlias
 
 import xxhash
 
+from stream_clf.atomic import sync_folder
 from stream_clf.errors import InputError, StreamClfError
 
 Position: TypeAlias = tuple[int, str]
@@ -152,11 +153,3 @@ def try_lock(descriptor: int) -> bool:
 def _position(file: BinaryIO, size: int) -> Position:
     count = min(size, _DIGESTED_BYTES)
     return size, xxhash.xxh3_64_hexdigest(os.pread(file.fileno(), count, size - count))
-
-
-def sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -21,7 +21,7 @@ from .sinks import FileSink
 _CHUNK_SIZE_BYTES = 8
 
 
-class ParquetFile:
+class ParquetOutput:
     """Hands frames to polars' writer, which pulls them on a thread of its own."""
 
     def __init__(self, path: Path, columns: Columns) -> None:
@@ -71,7 +71,7 @@ class ParquetFile:
 class ParquetSink(FileSink):
     def __init__(self, path: Path, columns: Columns) -> None:
         super().__init__()
-        self._file = self._opened.enter_context(contextlib.closing(ParquetFile(path, columns)))
+        self._file = self._opened.enter_context(contextlib.closing(ParquetOutput(path, columns)))
 
     def complete(self) -> None:
         self.flush()

@@ -12,7 +12,7 @@ from ..files.output_paths import check_outputs
 from ..models import new_models
 from ..result import Result
 from ..run import log_notes
-from ..stopping import Stopped, StopSignals
+from ..stopping import Stopped, StopSignals, stop_message
 from .checkpointed import CheckpointedJob
 from .client import Interrupted, Unreachable
 from .job import Job
@@ -119,9 +119,8 @@ class _Consumer:
     def _ended(self) -> Result:
         job, number = self._job, self._signals.requested
         if job.options.until_end and not job.is_finished and number:
-            resumes = "; the same command resumes" if job.options.checkpoint else ""
-            result = job.finish()
-            raise Stopped(number, f"stopped after {result['events']:,} events{resumes}", result)
+            result, resumes = job.finish(), bool(job.options.checkpoint)
+            raise Stopped(number, stop_message(result["events"], resumes), result)
         return job.finish()
 
     def _allow_false_start(self, error: Interrupted) -> None:

@@ -23,8 +23,8 @@ from .options import ConsumeOptions
 from .output import Output, TopicSink, provide_topics
 from .pieces import Decoder
 from .records import Partition
-from .settings import Settings, read_settings
-from .source import Inputs, Source, find_topics
+from .settings import ClientSettings, read_settings
+from .source import Inputs, TopicSource, find_topics
 from .status import Status
 
 if TYPE_CHECKING:
@@ -57,14 +57,15 @@ class Job:
         self._avro = _avro_reader(options, self._settings)
         reading = options.start == "latest", options.until_end, options.skip_lost
         self._inputs = Inputs(topics, options.labels_topic, *options.share, *reading)
-        self._source = Source(self._inputs)
+        self._source = TopicSource(self._inputs)
         self._lifetime, self._connection = contextlib.ExitStack(), contextlib.ExitStack()
         self._output: Output | None = None
         self._sinks = {
             kind: TopicSink(functools.partial(self._send, topic))
             for kind, topic in options.output_topics().items()
         }
-        self._step_size, self._windows = _FIRST_STEP_SIZE, list[Windows]()
+        self._step_size = _FIRST_STEP_SIZE
+        self._unreported: Windows | None = None
         self._queues_labels = options.labels_topic and (
             options.time or options.settings().needs_times
         )
@@ -168,7 +169,7 @@ class Job:
 
     def _note_windows(self, windows: Windows) -> None:
         if len(windows):
-            self._windows = [windows]
+            self._unreported = windows
 
     def _is_survey_due(self) -> bool:
         return time.monotonic() - self._surveyed >= _SURVEY_SECONDS
@@ -203,6 +204,7 @@ class Job:
     def status(self, before: Status, trouble: str | None) -> Status:
         engine, seconds = self.run.engine, time.monotonic() - before.made
         latest = max(0, engine.events - before.events) / seconds if before.lags else 0.0
+        windows, self._unreported = self._unreported, None
         return Status(
             events=engine.events,
             labelled=engine.labelled,
@@ -214,7 +216,7 @@ class Job:
             if before.rate
             else latest,
             lags=self._source.lags(),
-            windows=_last_figures(self._windows.pop()) if self._windows else before.windows,
+            windows=_last_figures(windows) if windows else before.windows,
             trouble=trouble,
         )
 
@@ -227,7 +229,7 @@ def _last_figures(windows: Windows) -> dict[str, dict[str, float]]:
     }
 
 
-def _avro_reader(options: ConsumeOptions, settings: Settings) -> "AvroReader | None":
+def _avro_reader(options: ConsumeOptions, settings: ClientSettings) -> "AvroReader | None":
     url = options.schema_registry or settings.properties.get("schema.registry.url")
     if not url and not options.avro_schema:
         return None

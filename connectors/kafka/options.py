@@ -52,11 +52,19 @@ def _share(value: Any) -> Share:
     return Share(index, count)
 
 
-def _listening_address(value: Any) -> tuple[str, int]:
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.port}"
+
+
+def _listening_address(value: Any) -> Address:
     host, _, port = str(value).rpartition(":")
     if not 0 <= int(port) < 2**16:
         raise ValueError
-    return host.strip("[]") or "127.0.0.1", int(port)
+    return Address(host.strip("[]") or "127.0.0.1", int(port))
 
 
 def _above_zero(kind: Callable[[Any], Any]) -> Callable[[Any], Any]:

@@ -37,13 +37,7 @@ class Decoder:
         self._labels_topic, self._avro = options.labels_topic, avro
         self._uses_keys = options.has_own_ids or fields.id is not None
         self._needs_times = options.settings().needs_times
-        label_fields = Fields(
-            fields.label,
-            fields.id,
-            options.labels_time or fields.time,
-            date_order=fields.date_order,
-        )
-        self._fields = {False: fields, True: label_fields}
+        self._fields = {False: fields, True: fields.of_labels(options.labels_time)}
         self._decoders = {is_labels: JsonDecoder(f) for is_labels, f in self._fields.items()}
         self._unchecked = set(self._fields) if is_new else set()
         self.missing_label: InputError | None = None

@@ -16,13 +16,13 @@ from typing import Any
 
 import stream_clf
 from stream_clf import saved
+from stream_clf.atomic import sync_folder
 from stream_clf.engine import Engine
-from stream_clf.errors import InputError, UsageError
-from stream_clf.learners.base import Learner
+from stream_clf.errors import InputError
 from stream_clf.saved import Tree
 
-from ..files.output_file import sync_folder, writing
-from ..models import frozen, thawed
+from ..files.output_file import writing
+from ..models import check_mergeable, frozen, thawed
 
 
 class Rounds:
@@ -31,9 +31,7 @@ class Rounds:
 
     def start(self, engine: Engine, tree: Tree) -> None:
         """Resume a `snapshot`, or without one take the engine's models as every share's start."""
-        for name, model in engine.models.items():
-            if not isinstance(model, Learner):
-                raise UsageError(f"shares merge their models, and {name} is none of stream-clf's")
+        check_mergeable(engine.models, "leave out --share")
         self.adopted: int = tree["round"] if tree else 0
         self._base: bytes = tree["base"] if tree else frozen(engine.models)
 

@@ -53,7 +53,7 @@ _ADDRESS = re.compile(r"(?:\w+://)?(\[[\w:.]+\]|[\w.-]+)(?::(\d{1,5}))?")
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings:
+class ClientSettings:
     """Properties go by librdkafka's names. They hold secrets, so they stay out of the repr."""
 
     brokers: str
@@ -70,7 +70,7 @@ class Settings:
         return {name: value for name, value in self.properties.items() if name.startswith(prefixes)}
 
 
-def read_settings(brokers: str | None, client: str, path: Path | None) -> Settings:
+def read_settings(brokers: str | None, client: str, path: Path | None) -> ClientSettings:
     """`brokers` overrides the environment, which overrides the file."""
     variables = {name: "KAFKA_" + name.upper().replace(".", "_") for name in _KNOWN}
     from_environment = {n: os.environ[v] for n, v in variables.items() if os.environ.get(v)}
@@ -79,7 +79,7 @@ def read_settings(brokers: str | None, client: str, path: Path | None) -> Settin
     _check_login(properties)
     if not (brokers := brokers or properties.get("bootstrap.servers")):
         raise UsageError("name the Kafka brokers with --brokers HOST:PORT")
-    return Settings(",".join(map(_address, brokers.split(","))), client, properties)
+    return ClientSettings(",".join(map(_address, brokers.split(","))), client, properties)
 
 
 def _from_file(path: Path) -> dict[str, str]:

@@ -41,7 +41,7 @@ class Inputs(NamedTuple):
         ]
 
     def positions_in(self, snapshot: Tree, topics: Mapping[str, Topic]) -> dict[Partition, int]:
-        """How far a `Source` had read these very topics, not others of the same name."""
+        """How far a `TopicSource` had read these very topics, not others of the same name."""
         ids = {name: Topic(*topic).id for name, topic in snapshot["topics"].items()}
         return {
             partition: snapshot["positions"][partition]
@@ -72,7 +72,7 @@ def find_topics(client: Client, names: Collection[str]) -> dict[str, Topic]:
     return found
 
 
-class Source:
+class TopicSource:
     """Outlives its connections: `open` may be called again after an interruption."""
 
     def __init__(self, inputs: Inputs) -> None:

@@ -31,7 +31,7 @@ class Predictions:
         self._outcome, self._models = outcome, list(outcome.forecasts)
         self._reason_count, self.ids = reasons, outcome.ids if has_ids else None
         if has_ids and self.ids is None:
-            self.ids = Texts(offsets=np.zeros(len(outcome) + 1, np.int64))
+            self.ids = Texts.blank(len(outcome))
 
     @staticmethod
     def columns(has_ids: bool, reasons: int) -> Columns:

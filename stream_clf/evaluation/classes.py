@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Hashable, Iterable, Sequence
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from ..batch import NONE, Labels
+from ..batch import NONE, Labels, sort_key
 from ..compiled import Ints
 from ..errors import InputError
 from ..limits import MAX_CLASSES
@@ -57,11 +56,6 @@ class Classes:
 
     def sorted_codes(self) -> Ints:
         return np.array(sorted(range(len(self)), key=lambda c: sort_key(self.values[c])), np.int64)
-
-
-def sort_key(label: Hashable) -> tuple[Any, ...]:
-    """Orders labels of any types: numbers by value, then the rest by their text."""
-    return (0, label) if isinstance(label, Real | np.bool_) else (1, str(label), repr(label))
 
 
 def says_yes(label: Hashable) -> bool:

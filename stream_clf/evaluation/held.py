@@ -57,7 +57,7 @@ def table_tree(table: Table) -> Tree:
     return [column if isinstance(column, np.ndarray) else column.snapshot() for column in table]
 
 
-def table_of(tree: Tree) -> Table:
+def restored_table(tree: Tree) -> Table:
     return [restored(column) if isinstance(column, dict) else column for column in tree]
 
 
@@ -70,7 +70,7 @@ class Queue:
     """Rows that leave in the order in which they came."""
 
     def __init__(self, tree: Tree = ()) -> None:
-        self.tables = [table_of(table) for table in tree]
+        self.tables = [restored_table(table) for table in tree]
 
     def __len__(self) -> int:
         return sum(len(table[-1]) for table in self.tables)
@@ -131,7 +131,9 @@ class Shelf:
     """Rows that come with rising numbers and leave in any order."""
 
     def __init__(self, tree: Tree = ()) -> None:
-        self._chunks = [_Chunk(n, present.copy(), table_of(table)) for n, present, table in tree]
+        self._chunks = [
+            _Chunk(n, present.copy(), restored_table(table)) for n, present, table in tree
+        ]
         self._unjoined = len(self._chunks)
 
     def add(self, first: int, table: Table) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..saved import Tree
 from .clock import Clock, Revision
-from .held import Table, revised, sliced, table_of, table_tree
+from .held import Table, restored_table, revised, sliced, table_tree
 from .schedule import PREDICTION_STAMPS, Scorable
 
 _STAMPS = 1 + PREDICTION_STAMPS  # A held table starts with the truth.
@@ -14,7 +14,7 @@ class Holdback:
     """For windows by time. Events that follow a held one wait too, so their order stays."""
 
     def __init__(self, tree: Tree = ()) -> None:
-        self._held = [table_of(table) for table in tree]
+        self._held = [restored_table(table) for table in tree]
 
     def passed(
         self, scorables: list[Scorable], clock: Clock, revision: Revision | None, is_last: bool

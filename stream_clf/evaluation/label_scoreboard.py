@@ -11,7 +11,7 @@ from ..compiled.state import ArrayKind
 from .classes import Classes
 from .label_sets import Membership, chances_of, membership
 from .panes import Cuts
-from .ranking import EPSILON, UNWEIGHTED
+from .ranking import EPSILON, NO_LOSSES
 from .scoreboard import Predicted, Scoreboard
 from .settings import Settings
 from .tally import (
@@ -86,7 +86,7 @@ class LabelScoreboard(Scoreboard):
     ) -> None:
         super().__init__(models, settings, labels)
         self.scored = ScoredSets(positive=NONE)
-        self._sets, self._threshold = sets, settings.threshold or 0.5
+        self._sets, self.threshold = sets, settings.threshold or 0.5
         for card in self.cards:
             card.confusion.resize("confusion_panes", 0)
 
@@ -105,10 +105,10 @@ class LabelScoreboard(Scoreboard):
         for index, choices in enumerate(predicted.choices):
             if index < models:
                 chances = self._by_label(predicted.probabilities[index], index)
-                scored.said = chances >= self._threshold
+                scored.said = chances >= self.threshold
                 losses = np.where(choices == NONE, np.nan, self._losses(chances_of(on, chances)))
             else:
-                scored.said, losses = baselines[index - models], UNWEIGHTED
+                scored.said, losses = baselines[index - models], NO_LOSSES
             verdicts = np.where((scored.said != on).any(axis=1) | (choices == NONE), _WRONG, _RIGHT)
             self.tallies[index].count(scored, verdicts, losses, values[index], sums[index])
         return [None] * models

@@ -1,14 +1,14 @@
 """Sets of labels, which a multi-label stream has in place of classes, and their matrices."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..batch import NONE, Labels
+from ..batch import NONE, Labels, sort_key
 from ..compiled import FloatMatrix
-from .classes import Classes, sort_key
+from .classes import Classes
 
 MAX_LABEL_SETS = 1_000_000
 
@@ -17,7 +17,9 @@ Membership: TypeAlias = NDArray[np.bool_]
 
 
 def labels_in(value: Any) -> tuple[Hashable, ...]:
-    """The labels of a set, in order. Any other value is a set of one."""
+    """The labels of a set, or those that a mapping has on, in order. Else a set of one."""
+    if isinstance(value, Mapping):
+        value = [name for name, is_on in value.items() if is_on]
     several = isinstance(value, Iterable) and not isinstance(value, str | bytes)
     return tuple(sorted(set(value), key=sort_key)) if several else (value,)
 

@@ -23,7 +23,7 @@ _SIDE = 64 << 8
 _LOWEST = (_HALF >> _SHIFT) - _SIDE
 BINS = 2 * _SIDE + 1
 
-UNWEIGHTED = np.zeros(0)
+UNWEIGHTED = NO_LOSSES = np.zeros(0)
 EPSILON = float(np.finfo(np.float64).eps)
 
 

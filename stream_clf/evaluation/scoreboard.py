@@ -16,7 +16,7 @@ from .confusion import MAX_WINDOW_CLASSES
 from .held import Table, sliced, taken
 from .history import History
 from .panes import Cuts, Panes
-from .ranking import EXACT_EVENTS, UNWEIGHTED
+from .ranking import EXACT_EVENTS, NO_LOSSES, UNWEIGHTED
 from .schedule import Scorable
 from .settings import Settings
 from .tally import (
@@ -175,7 +175,7 @@ class Scoreboard:
         scored.truth = truth
         weights = predicted.weights if (predicted.weights != 1).any() else UNWEIGHTED
         for index, choices in enumerate(predicted.choices):
-            losses = UNWEIGHTED
+            losses = NO_LOSSES
             if index < len(self.cards):
                 card = self.cards[index]
                 card.judge.positive = scored.positive

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from ..batch import sort_key
 from ..compiled import FloatCube, FloatMatrix, IntMatrix
 from .baselines import BASELINES
-from .classes import sort_key
 from .clock import NO_TIME
 from .panes import NO_CUTS, Cuts
 from .tally import ACCURACY, METRICS

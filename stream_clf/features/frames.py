@@ -47,6 +47,8 @@ def chunks_of(frame: Any, roles: Roles, cells: int = _CELLS_PER_CHUNK) -> Iterat
     table = table or _table(frame)
     if not roles and (numbers := table.numbers()):
         return _of_numbers(*numbers, cells)
+    if "\0" in "".join(table.names()):  # Arrow's interface would cut it short, and polars abort
+        raise InputError("the name of a column has a NUL character; rename it")
     count = len(frame)
     stream = table.as_stream(roles) if count else None
     chunks = None if stream is None else arrow_reader.chunks_in(stream, count, roles, cells)
@@ -177,12 +179,12 @@ def labels_of(column: Any) -> Labels:
                 span = list(map(type(least), range(int(least), int(most) + 1)))
                 return Labels(codes - int(least) if least else codes, span)
     try:
-        return Labels.of(listed(values))
+        return Labels.of(python_values(values))
     except TypeError as error:
         raise InputError(f"expected one label for each event: {error}; {SEVERAL_LABELS}") from None
 
 
-def listed(column: Any) -> Any:
+def python_values(column: Any) -> Any:
     """The Python objects in a column of labels."""
     if type(column) is np.ndarray and column.ndim == 1:
         return column.tolist()

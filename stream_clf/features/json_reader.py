@@ -20,7 +20,7 @@ from .json_text import QUOTE, plain_size, scan_bare_value, skip_spaces, unescape
 from .keys import CATEGORY_MARK, key_of
 from .roles import BY_VALUE, DROP, TEXT, Roles
 from .special_fields import SpecialFields
-from .texts import Texts, copy_bytes, write_decimal
+from .texts import Texts, captured_texts, copy_bytes, write_decimal
 from .values import is_plain_category
 from .writer import EventWriter
 
@@ -90,10 +90,7 @@ class JsonReader(State):
         while (done := _read_records(self, data, starts, ends, done, problems)) < count:
             self.writer.grow()
         spans = self.captured_spans[:, : self.writer.event_count]
-        captured = {
-            field: Texts.gather(self.captured, spans[2 * i], spans[2 * i + 1])
-            for i, field in enumerate(self.capture)
-        }
+        captured = captured_texts(self.capture, self.captured, spans)
         return JsonRecords(self.writer.events(), captured, problems)
 
     def reserve(self, record_bytes: int) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from ..batch import NONE, Labels
+from ..batch import NONE, Labels, sort_key
 from ..compiled import Floats, Ints, kernel
 from .distinct import distinct
 from .texts import Texts
@@ -47,10 +47,7 @@ def canonical(text: str) -> Hashable:
 
 
 def _label_set(names: Iterable[str]) -> tuple[Hashable, ...]:
-    labels = set(map(canonical, names)) - {None}
-    return tuple(
-        sorted(labels, key=lambda x: (0, x) if isinstance(x, int | float) else (1, str(x)))
-    )
+    return tuple(sorted(set(map(canonical, names)) - {None}, key=sort_key))
 
 
 def _switch(text: str) -> int:

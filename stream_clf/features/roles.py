@@ -1,12 +1,12 @@
 """Which fields are read in another way than their values suggest."""
 
+import dataclasses
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 BY_VALUE, CATEGORICAL, TEXT, DROP = range(4)
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Roles:
     """Fields by dotted name. A role also covers all that is nested in its field."""
 
@@ -26,6 +26,9 @@ class Roles:
         while roles and field not in roles and "." in field:
             field = field.rpartition(".")[0]
         return roles.get(field, BY_VALUE)
+
+
+ROLE_NAMES = tuple(field.name for field in dataclasses.fields(Roles))
 
 
 def field_names(fields: object) -> tuple[str, ...]:

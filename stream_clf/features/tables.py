@@ -197,7 +197,11 @@ def polars_from_arrow(table: Any) -> Any:
 def _if_plain(frame: Any) -> Any:
     others = ("Object", "Binary", "Duration", "Datetime", "Time", "Float32", "Float16", "Decimal")
     described = repr(frame.dtypes)
-    return None if any(kind in described for kind in others) else frame
+    if any(kind in described for kind in others):
+        return None
+    # polars writes an infinity as null.
+    floats = (column for column in frame if column.dtype.is_float())
+    return None if any(column.is_infinite().any() for column in floats) else frame
 
 
 def _listed(values: Any) -> Any:

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from ..compiled import Bytes, Ints, State, compiled, inlined, kernel
+from ..compiled import Bytes, IntMatrix, Ints, State, compiled, inlined, kernel
 from ..compiled.bytewise import put_word, two_words, word_at
 
 LONGEST_DECIMAL = len(str(-(2**63)))
@@ -24,6 +24,10 @@ class Texts(State):
         encoded = [s.encode(errors="replace") if isinstance(s, str) else s for s in strings]
         offsets = offsets_of(np.fromiter(map(len, encoded), np.int64, len(encoded)))
         return cls(offsets=offsets, data=np.frombuffer(b"".join(encoded), np.uint8))
+
+    @classmethod
+    def blank(cls, count: int) -> Self:
+        return cls(offsets=np.zeros(count + 1, np.int64))
 
     @classmethod
     def gather(cls, data: Bytes, starts: Ints, ends: Ints) -> Self:
@@ -62,6 +66,13 @@ class Texts(State):
         data, offsets = self.data.tobytes(), self.offsets.tolist()
         spans = zip(offsets, offsets[1:], strict=False)  # noqa: RUF007
         return [data[start:end].decode(errors="replace") for start, end in spans]
+
+
+def captured_texts(fields: Sequence[str], data: Bytes, spans: IntMatrix) -> dict[str, Texts]:
+    """By field. Rows `2 * i` and `2 * i + 1` of `spans` are the starts and ends of field `i`."""
+    return {
+        field: Texts.gather(data, spans[2 * i], spans[2 * i + 1]) for i, field in enumerate(fields)
+    }
 
 
 def offsets_of(sizes: Ints) -> Ints:

@@ -5,6 +5,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError, UsageError, suggestion
+from ..features.roles import ROLE_NAMES
 
 if TYPE_CHECKING:
     from .base import Learner
@@ -50,8 +51,15 @@ def from_spec(spec: str) -> "Learner":
             raise UsageError(f"{cls.name} has no option {key!r}{advice}")
         if not has_value:
             raise UsageError(f"{cls.name}: write {key}=VALUE")
-        given[key] = text.split("+") if key in ("categorical", "text", "drop") else _value_of(text)
+        given[key] = text.split("+") if key in ROLE_NAMES else _value_of(text)
     return cls(**given)
+
+
+def as_model(given: Any) -> Any:
+    """The learner that a spec names, or a model that is given as it is."""
+    if isinstance(given, type):
+        raise UsageError(f"{given.__name__} is a class; give a model, as {given.__name__}()")
+    return from_spec(given) if isinstance(given, str) else given
 
 
 def _value_of(text: str) -> Any:

@@ -216,9 +216,7 @@ class AutoClassifier(ClassWeighted):
     def trust(self) -> dict[str, float]:
         """The weight of each member that is at work on this stream, in the combined scores."""
         with self._lock:
-            model = self._model
-            assert isinstance(model.rule, AutoRule)
-            return model.rule.trust(model.features, model.classes)
+            return self._rule_as(AutoRule).trust(self._model.features, self._model.classes)
 
     def _learned(self) -> dict[str, Any]:
         return {"trust": self.trust}

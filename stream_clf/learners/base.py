@@ -15,11 +15,11 @@ from ..features import frames
 from ..features.events import NO_EVENTS, Events
 from ..features.gathering import Feed
 from ..features.mappings import events_of
-from .course import MOST_CELLS, Course
 from .keeper import Keeper
 from .model import NEEDS_ROOM, Plan, Witness, follow
 from .one_event import AGAIN, OpenDoor
 from .reasons import Explainer
+from .standing_plan import MOST_CELLS, StandingPlan
 
 Event = Mapping[Any, Any]
 
@@ -131,7 +131,7 @@ class Learner(Keeper):
         if rows > _FEW_ROWS or not is_plain:
             self._learn_batch(X, rows, y, w)
             return
-        y = frames.listed(y)
+        y = frames.python_values(y)
         if type(y) not in (list, tuple) or len(y) != rows or not rows:
             self._learn_batch(X, rows, y, w)
         elif rows == 1 and (x := frames.only_row(X)) is not None:
@@ -172,7 +172,7 @@ class Learner(Keeper):
                 shares = weights[span] if isinstance(weights, np.ndarray) else weights
                 if are_usable:
                     codes = self._class_codes(part)
-                    self._course_for(events, learns=True).learn(events, codes, shares)
+                    self._plan_for(events, learns=True).learn(events, codes, shares)
                 else:
                     self._run(NO_EVENTS, _lessons_of(events, part, shares), 0)
                 start = span.stop
@@ -182,14 +182,14 @@ class Learner(Keeper):
                 raise InputError(f"{error}; only the first {start:,} were learned") from None
             raise
 
-    def _course_for(self, events: Events, learns: bool) -> Course:
+    def _plan_for(self, events: Events, learns: bool) -> StandingPlan:
         """One that fails must not be used again, which closing the doors sees to."""
-        course = self._courses.get(learns)
-        if course is None or course.shape != (events.columns, len(events)):
-            course = Course(self._model, events, learns)
+        plan = self._plans.get(learns)
+        if plan is None or plan.shape != (events.columns, len(events)):
+            plan = StandingPlan(self._model, events, learns)
             if len(events) * (1 if learns else len(self._classes)) <= MOST_CELLS:
-                self._courses[learns] = course
-        return course
+                self._plans[learns] = plan
+        return plan
 
     def _check_new_classes(self, labels: Labels, weights: Floats) -> None:
         try:
@@ -217,8 +217,8 @@ class Learner(Keeper):
             classes, parts = self.classes, []
             try:
                 for events in frames.chunks_of(frame, self.roles):
-                    course = self._course_for(events, learns=False)
-                    parts.append(course.predict(events, len(classes)))
+                    plan = self._plan_for(events, learns=False)
+                    parts.append(plan.predict(events, len(classes)))
             except BaseException:
                 self._close_doors()
                 raise

@@ -15,6 +15,7 @@ import numpy as np
 
 from ..compiled import FloatMatrix, Floats
 from ..features.featurizer import Featurizer
+from ..features.roles import ROLE_NAMES
 from .linear import LinearLearner
 from .sketch import Sketch
 
@@ -24,9 +25,7 @@ _LEAST_LAG, _LONGEST_STREAM, _MOST_SHARDS, _TRIALS = 64, 32_768, 8, 8
 # One stream's weights jitter, so they are averaged around the true number of events.
 _LOOKS = np.linspace(0.75, 1.5, 8)
 # Made-up events are scaled and weighted already, and only the voters' mean is needed.
-_PLAIN = {"scale": False, "voters": 1} | dict.fromkeys(
-    ("categorical", "text", "drop", "class_weight")
-)
+_PLAIN = {"scale": False, "voters": 1} | dict.fromkeys([*ROLE_NAMES, "class_weight"])
 
 
 class SketchedRule(Protocol):

@@ -30,8 +30,7 @@ class GaussianLearner(CappedLearner):
 
     @property
     def _rule(self) -> GaussianRule:
-        assert isinstance(self._model.rule, GaussianRule)
-        return self._model.rule
+        return self._rule_as(GaussianRule)
 
 
 class Discriminant(GaussianLearner):

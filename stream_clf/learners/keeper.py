@@ -6,7 +6,7 @@ import functools
 import os
 import threading
 from collections.abc import Hashable
-from typing import Any, ClassVar, Self, cast, dataclass_transform
+from typing import Any, ClassVar, Self, TypeVar, cast, dataclass_transform
 
 import numpy as np
 from river import base
@@ -20,10 +20,12 @@ from ..features.featurizer import Featurizer
 from ..features.roles import Roles, field_names
 from ..limits import MAX_CLASSES
 from . import parameters
-from .course import Course
 from .model import OPENING_LESSONS, Model
 from .one_event import SHUT
 from .rule import Rule
+from .standing_plan import StandingPlan
+
+R = TypeVar("R", bound=Rule)
 
 _NO_ROLES = Roles()
 
@@ -93,7 +95,7 @@ class Keeper(_Parametrised):
 
     def _close_doors(self) -> None:
         self._door = SHUT
-        self._courses: dict[bool, Course] = {}
+        self._plans: dict[bool, StandingPlan] = {}
 
     def _reconfigure(self) -> None:
         self._configure(self._model)
@@ -117,6 +119,10 @@ class Keeper(_Parametrised):
             self._state = self._new_model()
             self._configure(self._state)
         return self._state
+
+    def _rule_as(self, kind: type[R]) -> R:
+        assert isinstance(self._model.rule, kind)
+        return self._model.rule
 
     def _new_model(self) -> Model:
         features = Featurizer(self.max_features, self._max_width(), self.scale)

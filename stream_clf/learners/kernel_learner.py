@@ -46,9 +46,7 @@ class KernelLearner(Learner):
 
     @property
     def _rule(self) -> MarginRule:
-        rule = self._model.rule
-        assert isinstance(rule, MarginRule)
-        return rule
+        return self._rule_as(MarginRule)
 
     @property
     def support_vectors(self) -> list[SupportVector]:

@@ -57,8 +57,7 @@ class LinearLearner(Learner):
             return weights * gains, intercepts - weights @ (centres * gains)
 
     def _scaled_coefficients(self) -> tuple[FloatMatrix, Floats]:
-        assert isinstance(self._model.rule, LinearRule)
-        return self._model.rule.coefficients()
+        return self._rule_as(LinearRule).coefficients()
 
     def _learned(self) -> dict[str, Any]:
         return {"intercept": self.intercept}

@@ -340,6 +340,5 @@ class NewtonLogistic(CappedLearner, LinearLearner):
         return NewtonRule(self.max_width, Sketch(wanted=self.scale))
 
     def _scaled_coefficients(self) -> tuple[FloatMatrix, Floats]:
-        rule = self._model.rule
-        assert isinstance(rule, NewtonRule)
+        rule = self._rule_as(NewtonRule)
         return rule.slot_weights(self._model.features), rule.weights[:, 0]

@@ -192,7 +192,7 @@ class OpenDoor(Door):
         self.reader = reader = DictReader(roles, len(keys))
         reader.writer.start(1)
         # A dense feature is known, so its name is never read.
-        columns = Columns(names=Texts(offsets=np.zeros(len(keys) + 1, np.int64)), keys=keys)
+        columns = Columns(names=Texts.blank(len(keys)), keys=keys)
         events = Events(columns=columns, matrix=np.zeros((1, len(keys))), names=Texts())
         feed, probabilities = Feed(events), np.zeros((1, len(model.class_totals)))
         objects = {

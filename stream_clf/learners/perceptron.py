@@ -196,6 +196,4 @@ class Perceptron(LinearLearner):
     @property
     def mistakes(self) -> int:
         """How many events changed the weights."""
-        rule = self._model.rule
-        assert isinstance(rule, PerceptronRule)
-        return rule.mistakes
+        return self._rule_as(PerceptronRule).mistakes

@@ -261,8 +261,7 @@ class VotedPerceptron(LinearLearner):
     @property
     def votes(self) -> list[float]:
         """Each voter's votes, from the oldest to the newest."""
-        rule = self._model.rule
-        assert isinstance(rule, VotingRule)
+        rule = self._rule_as(VotingRule)
         return [*rule.votes[: rule.retired].tolist(), rule.perceptron.averaged_weight]
 
     def _learned(self) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import pytest
 from replay_helpers import cli, summary_of
 
 from stream_clf.connectors import replay
-from stream_clf.connectors.cluster.grid import expanded
+from stream_clf.connectors.grid import expanded
 
 
 @pytest.mark.parametrize(

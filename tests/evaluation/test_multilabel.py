@@ -104,3 +104,9 @@ def test_mistakes_are_named():
         Engine({"m": MultiLabelClassifier()}, Settings(alert_rate=0.1))
     with pytest.raises(UsageError, match="each one is to be learned by"):
         Engine({"m": multioutput.ClassifierChain(linear_model.LogisticRegression())})
+
+
+def test_one_of_rivers_models_can_be_described():
+    model = MultiLabelClassifier(linear_model.LogisticRegression())
+    model.learn_one(DICTS[0], ["a"])
+    assert model.describe()["learner"] == "LogisticRegression, one for each label"

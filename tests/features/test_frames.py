@@ -164,3 +164,15 @@ def test_two_columns_of_one_name_are_refused(rows, second):
     for frame in (by_pandas, pa.table(columns, ["a", "a"])):
         with pytest.raises(InputError, match="several columns named 'a'"):
             LogisticRegression().learn_many(frame, [0] * rows)
+
+
+@pytest.mark.parametrize("convert", [pa.table, pl.DataFrame, pd.DataFrame])
+def test_infinity_can_be_a_category(convert):
+    columns = {"a": [np.inf, -np.inf, 1.5] * 100}
+    assert_learned_as(convert(columns), [{"a": a} for a in columns["a"]], 300, categorical="a")
+
+
+@pytest.mark.parametrize("convert", [pa.table, pl.DataFrame, pd.DataFrame])
+def test_a_name_that_arrow_cannot_carry_is_refused(convert):
+    with pytest.raises(InputError, match="NUL"):
+        LogisticRegression().learn_many(convert({"a\0b": ["x", "y"]}), [0, 1])

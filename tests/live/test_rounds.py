@@ -6,7 +6,7 @@ import random
 import numpy as np
 import pytest
 
-from stream_clf import learners
+from stream_clf import MultiLabelClassifier, learners
 from stream_clf.connectors.kafka.rounds import Rounds
 from stream_clf.engine import Engine
 from stream_clf.errors import InputError
@@ -93,3 +93,13 @@ def test_rounds_that_do_not_fit_a_share_stop_it(tmp_path):
         path.unlink()
     with pytest.raises(InputError, match="lost its merged models"):
         share.hand_in()
+
+
+def test_multilabel_models_take_part_too(tmp_path):
+    model = MultiLabelClassifier(learners.from_spec("logistic"))
+    shares = [Share(tmp_path, number, model) for number in range(2)]
+    for share, label in zip(shares, "ab", strict=True):
+        share.model.learn_one({"x": 1}, [label])
+        share.generation += 1
+        share.hand_in()
+    assert (shares[1].model.labels, shares[1].model.counts["learned"]) == (["a", "b"], 2)

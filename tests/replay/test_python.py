@@ -10,6 +10,7 @@ from river import datasets, evaluate, linear_model, metrics, preprocessing
 
 import stream_clf
 from stream_clf.connectors import replay
+from stream_clf.connectors.kafka.options import ConsumeOptions
 
 EVENTS = make_events(1500)
 OPTIONS = {"id": "id", "time": "time", "delay": "30s", "window": 500, "drop": "b"}
@@ -142,3 +143,19 @@ def test_a_river_model_gets_fields_in_their_own_order_throughout():
 def test_a_frame_with_two_columns_of_one_name_is_refused():
     with pytest.raises(stream_clf.InputError, match="several columns named 'a'"):
         replay(pd.DataFrame([[1, 2, 0]], columns=["a", "a", "label"]), "logistic")
+
+
+def test_a_multilabel_model_remembers_how_its_fields_are_read():
+    model = stream_clf.MultiLabelClassifier(stream_clf.LogisticRegression())
+    model.learn_one({}, ["odd"])
+    pairs = [({"zip": n % 6, "row": n}, ["odd" if n % 2 else "even", 1]) for n in range(300)]
+    replay(pairs, model, categorical="zip", id="row")
+    assert set(model.labels) == {"odd", "even", 1}
+    for own in (model.models["odd"], model.models["even"], model.clone()):
+        assert (own.roles.categorical, own.roles.drop) == (("zip",), ("row",))
+    assert model.rank_one({"zip": 2})[-1] == ("odd", pytest.approx(0, abs=0.1))
+
+
+def test_the_command_of_a_report_gives_the_same_options():
+    options = ConsumeOptions.of({"model": {"mine": "logistic:l2=0.1"}, "monitor": 9464})
+    assert options.arguments() == ["--model", "logistic:l2=0.1", "--monitor", "127.0.0.1:9464"]

@@ -10,7 +10,7 @@ from stream_clf.errors import InputError, UsageError
 from stream_clf.features.distinct import distinct
 from stream_clf.features.roles import DROP
 from stream_clf.features.special_fields import SpecialFields
-from stream_clf.features.texts import Texts
+from stream_clf.features.texts import Texts, captured_texts
 from stream_clf.features.writer import EventWriter
 from stream_clf.limits import MAX_NAME_BYTES, MAX_RECORD_BYTES
 
@@ -74,10 +74,7 @@ class LibsvmFile(TextFile):
         while (done := read_pair_lines(lines, data, starts, ends, done, problems)) < count:
             lines.writer.grow()
         spans = lines.spans[:, : lines.writer.event_count]
-        captured = {
-            name: Texts.gather(data, spans[2 * i], spans[2 * i + 1])
-            for i, name in enumerate(_CAPTURED)
-        }
+        captured = captured_texts(_CAPTURED, data, spans)
         if self._has_label_sets or ord(",") in captured["label"].data:
             captured["label"] = self._label_sets(captured["label"])
         parsed = Parsed(lines.writer.events(), captured, causes_of(problems, CAUSES))

@@ -15,7 +15,7 @@ from stream_clf.features.events import Events
 from stream_clf.features.keys import field_keys
 from stream_clf.features.mappings import as_json
 from stream_clf.features.roles import BY_VALUE, DROP
-from stream_clf.features.texts import Texts, append_bytes
+from stream_clf.features.texts import Texts, append_bytes, captured_texts
 from stream_clf.features.writer import EventWriter
 
 # A column leaves the matrix if fewer of its cells are numbers, and for good if more are text.
@@ -114,10 +114,7 @@ class Table(State):
                 has_numbers = ~np.isnan(matrix).all(axis=0)
                 columns, matrix = columns[has_numbers], matrix[:, has_numbers]
         spans = self.captured_spans[:, :rows]
-        captured = {
-            name: Texts.gather(self.captured, spans[2 * i], spans[2 * i + 1])
-            for i, name in enumerate(self.capture)
-        }
+        captured = captured_texts(self.capture, self.captured, spans)
         names = [self.column_names[column] for column in columns.tolist()]
         return self.writer.events().with_matrix(names, matrix), captured
 
@@ -166,7 +163,7 @@ def json_objects(columns: Mapping[str, Texts], written: Sequence[list[bytes]] = 
     for name, texts in columns.items():
         key = orjson.dumps(name) + b":"
         codes, cells = distinct(texts)
-        choices = [key + json_value(cell) if cell.strip() else b"" for cell in cells]
+        choices = [key + _json_value(cell) if cell.strip() else b"" for cell in cells]
         members.append(np.array(choices, object)[codes].tolist())
     return [b"{%b}" % b",".join(filter(None, row)) for row in zip(*members, strict=True)]
 
@@ -176,7 +173,7 @@ def json_members(events: Events) -> list[bytes]:
     return [as_json(event)[1:-1] for event in events.to_dicts()]
 
 
-def json_value(cell: bytes) -> bytes:
+def _json_value(cell: bytes) -> bytes:
     if _JSON_NUMBER.fullmatch(cell):
         return cell
     # Bytes that are no UTF-8 pass through, so that they stay the same category.

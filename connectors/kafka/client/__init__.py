@@ -7,7 +7,7 @@ from stream_clf.errors import StreamClfError, UsageError
 from stream_clf.features.texts import Texts
 
 from ..records import Fetched, Partition
-from ..settings import Settings
+from ..settings import ClientSettings
 
 CONNECT_SECONDS = 5
 FOREVER_MS = 2**31 - 1
@@ -95,7 +95,7 @@ class Client(Protocol):
     def close(self) -> None: ...
 
 
-def connect(settings: Settings) -> Client:
+def connect(settings: ClientSettings) -> Client:
     if settings.client == "kafka-python":
         from .python import PythonClient
 
@@ -114,7 +114,7 @@ def fetch_bytes(partitions: int) -> int:
     return min(max(2**24 // partitions, 2**16), 2**21)
 
 
-def unreachable(settings: Settings, complaints: Collection[str]) -> Unreachable:
+def unreachable(settings: ClientSettings, complaints: Collection[str]) -> Unreachable:
     """Word the most telling of a client's complaints about connecting."""
     protocol = settings.properties["security.protocol"]
     login = "sasl.username, sasl.password and sasl.mechanism"

@@ -16,7 +16,7 @@ from confluent_kafka import KafkaError, KafkaException, Message, admin
 from stream_clf.features.texts import Texts, offsets_of
 
 from ..records import Fetched, Partition
-from ..settings import Settings
+from ..settings import ClientSettings
 from . import CONNECT_SECONDS, Committed, Topic, Transactions, unreachable
 from .confluent_connection import common_config, new_consumer, translated
 from .confluent_writer import ConfluentWriter
@@ -26,7 +26,7 @@ _RECORDS_PER_POLL = 10_000
 
 class ConfluentClient:
     @translated()
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: ClientSettings) -> None:
         self._settings = settings
         causes: collections.deque[str] = collections.deque(maxlen=8)
 
@@ -104,7 +104,7 @@ class ConfluentClient:
 
 
 class ConfluentReader:
-    def __init__(self, settings: Settings, positions: Mapping[Partition, int]) -> None:
+    def __init__(self, settings: ClientSettings, positions: Mapping[Partition, int]) -> None:
         # librdkafka wants a group's name even where it will not join one.
         self._consumer = new_consumer(settings, "stream-clf", len(positions))
         self._consumer.assign([confluent.TopicPartition(*p, at) for p, at in positions.items()])

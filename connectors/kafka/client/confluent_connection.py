@@ -11,7 +11,7 @@ from confluent_kafka import KafkaError, KafkaException
 
 from stream_clf.errors import StreamClfError, UsageError
 
-from ..settings import Settings
+from ..settings import ClientSettings
 from . import Interrupted, fetch_bytes
 
 _LASTING = re.compile(
@@ -38,7 +38,7 @@ def translated() -> Iterator[None]:
         raise Interrupted(error.str()) from exception
 
 
-def new_consumer(settings: Settings, group: str, partitions: int = 1) -> Any:
+def new_consumer(settings: ClientSettings, group: str, partitions: int = 1) -> Any:
     config = {
         "group.id": group,
         "enable.auto.commit": False,
@@ -54,7 +54,7 @@ def new_consumer(settings: Settings, group: str, partitions: int = 1) -> Any:
     return confluent.Consumer(common_config(settings) | config)
 
 
-def common_config(settings: Settings) -> dict[str, Any]:
+def common_config(settings: ClientSettings) -> dict[str, Any]:
     return settings.login_properties() | {
         "bootstrap.servers": settings.brokers,
         "client.id": settings.properties["client.id"],

@@ -12,7 +12,7 @@ from confluent_kafka import KafkaError, KafkaException, Message
 from stream_clf.features.texts import Texts
 
 from ..records import Partition
-from ..settings import Settings
+from ..settings import ClientSettings
 from . import FOREVER_MS, Transactions
 from .confluent_connection import common_config, new_consumer, translated
 
@@ -20,7 +20,7 @@ _QUEUED_RECORDS = 50_000
 
 
 class ConfluentWriter:
-    def __init__(self, settings: Settings, transactions: Transactions | None) -> None:
+    def __init__(self, settings: ClientSettings, transactions: Transactions | None) -> None:
         self._patience = settings.patience
         self._outcomes = _Outcomes()
         self._producer: Any = confluent.Producer(_producer_config(settings, transactions))
@@ -92,7 +92,7 @@ def _split(texts: Texts) -> list[bytes]:
     return [data[start:end] for start, end in itertools.pairwise(texts.offsets.tolist())]
 
 
-def _producer_config(settings: Settings, transactions: Transactions | None) -> dict[str, Any]:
+def _producer_config(settings: ClientSettings, transactions: Transactions | None) -> dict[str, Any]:
     properties = settings.properties
     longest = transactions.timeout_ms if transactions else FOREVER_MS
     config = {

@@ -15,14 +15,14 @@ from kafka.consumer.fetcher import Fetcher
 from kafka.protocol.consumer import OffsetSpec
 
 from ..records import Fetched, Partition
-from ..settings import Settings
+from ..settings import ClientSettings
 from . import Committed, Topic, Transactions, fetch_bytes, wire
 from .python_connection import opened, translated
 from .python_writer import PythonWriter
 
 
 class PythonClient:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: ClientSettings) -> None:
         self._settings = settings
         self._admin = opened(kafka.KafkaAdminClient, settings)
 
@@ -91,7 +91,7 @@ class _WholeFetch(Fetcher.PartitionRecords):  # type: ignore[misc]
 
 
 class PythonReader:
-    def __init__(self, settings: Settings, positions: Mapping[Partition, int]) -> None:
+    def __init__(self, settings: ClientSettings, positions: Mapping[Partition, int]) -> None:
         self._consumer = _consumer(settings, len(positions))
         self._consumer._fetcher.PartitionRecords = _WholeFetch
         self._consumer.assign([kafka.TopicPartition(*partition) for partition in positions])
@@ -112,7 +112,7 @@ class PythonReader:
         self._consumer.close(autocommit=False, timeout_ms=0)
 
 
-def _consumer(settings: Settings, partitions: int = 1, group_id: str | None = None) -> Any:
+def _consumer(settings: ClientSettings, partitions: int = 1, group_id: str | None = None) -> Any:
     return opened(
         kafka.KafkaConsumer,
         settings,

@@ -13,7 +13,7 @@ from kafka.net.compat import KafkaNetClient
 
 from stream_clf.errors import StreamClfError, UsageError
 
-from ..settings import Settings
+from ..settings import ClientSettings
 from . import CONNECT_SECONDS, Interrupted, unreachable
 
 _BYTES_PER_READ = 2**21
@@ -51,7 +51,7 @@ def translated() -> Iterator[None]:
         raise Interrupted(str(error)) from error
 
 
-def opened(kind: Callable[..., Any], settings: Settings, **config: Any) -> Any:
+def opened(kind: Callable[..., Any], settings: ClientSettings, **config: Any) -> Any:
     """kafka-python only logs why it cannot connect, and leaves its network thread running."""
     networks: list[Any] = []
 
@@ -116,7 +116,7 @@ def _connection_errors() -> Iterator[list[str]]:
         logger.removeHandler(collector)
 
 
-def _common_config(settings: Settings) -> dict[str, Any]:
+def _common_config(settings: ClientSettings) -> dict[str, Any]:
     login = settings.login_properties()
     checks_name = login.pop("ssl.endpoint.identification.algorithm", "https") == "https"
     if unknown := sorted(login.keys() - _LOGIN.keys()):

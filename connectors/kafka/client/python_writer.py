@@ -12,7 +12,7 @@ from kafka.record.memory_records import MemoryRecordsBuilder
 from stream_clf.features.texts import Texts
 
 from ..records import Partition
-from ..settings import Settings
+from ..settings import ClientSettings
 from . import FOREVER_MS, Interrupted, Transactions, wire
 from .python_connection import opened, translated
 
@@ -22,7 +22,7 @@ _QUEUED_BATCHES_PER_PARTITION = 4
 class PythonWriter:
     """kafka-python would commit a transaction that lost records, so every delivery is checked."""
 
-    def __init__(self, settings: Settings, transactions: Transactions | None) -> None:
+    def __init__(self, settings: ClientSettings, transactions: Transactions | None) -> None:
         self._settings, self._transactions = settings, transactions
         self._changed = threading.Condition()
         self._unacknowledged: dict[Partition, int] = {}
@@ -125,7 +125,7 @@ def _filled_builder(config: dict[str, Any], count: int, body: memoryview) -> Any
     return records
 
 
-def _producer(settings: Settings, transactions: Transactions | None) -> Any:
+def _producer(settings: ClientSettings, transactions: Transactions | None) -> Any:
     properties = settings.properties
     delivery_ms = transactions.timeout_ms if transactions else FOREVER_MS
     return opened(

@@ -143,7 +143,7 @@ def _read_varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
 def pack(keys: Texts | None, values: Texts, limit: int) -> Iterator[tuple[int, memoryview]]:
     """Yield the counts and bodies of batches of at most `limit` bytes, or else of one record."""
     if keys is None:
-        keys = Texts(offsets=np.zeros(len(values) + 1, np.int64))
+        keys = Texts.blank(len(values))
     bounds = keys.offsets + values.offsets + _MOST_RECORD_OVERHEAD * np.arange(len(values) + 1)
     first = 0
     while first < len(values):

@@ -10,20 +10,20 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from stream_clf.errors import UsageError
+from stream_clf.features.roles import ROLE_NAMES
 
-from ..options import Named
+from .options import Named, unnamed
 
 MAX_SETTINGS = 4096
 
 _NUMBER = r"[-+]?(?:\d*\.)?\d+(?:[eE][-+]?\d+)?"
 _RANGE = re.compile(rf"({_NUMBER})\.\.({_NUMBER})@(\d{{1,9}})")
-_FIELD_LISTS = ("categorical", "text", "drop")
 
 
 def expanded(models: Iterable[Any]) -> Iterator[Any]:
     """The models that were given, with each grid's settings in its place."""
     for given in models:
-        spec = given.model if isinstance(given, Named) else given
+        spec = unnamed(given)
         specs = _settings_of(spec) if isinstance(spec, str) else [spec]
         if len(specs) == 1:
             yield given
@@ -46,7 +46,7 @@ def _settings_of(spec: str) -> list[str]:
 def _choices(setting: str) -> list[str]:
     key, has_value, text = (part.strip() for part in setting.partition("="))
     # The names of fields and classes may hold any of the marks.
-    if not has_value or key.lower() in _FIELD_LISTS or ":" in text:
+    if not has_value or key.lower() in ROLE_NAMES or ":" in text:
         return [setting.strip()]
     values = [value for part in text.split("/") for value in _values(part.strip())]
     return [f"{key}={value}" for value in values]

@@ -8,10 +8,10 @@ from ..features.gathering import Feed
 from .model import NEEDS_ROOM, Model, Plan, Witness, follow
 
 MOST_CELLS = 2**16
-"""A course with more labels or probabilities is not worth its memory to keep."""
+"""A plan with more labels or probabilities is not worth its memory to keep."""
 
 
-class Course:
+class StandingPlan:
     """Either learns or predicts every event of batches that have the same columns and length."""
 
     def __init__(self, model: Model, events: Events, learns: bool) -> None:

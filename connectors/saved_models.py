@@ -10,7 +10,7 @@ from stream_clf.errors import UsageError
 from stream_clf.evaluation.river_model import PER_LABEL, PICKLED, restore_model
 from stream_clf.saved import Tree
 
-from ..files.checkpoint import read_models
+from .files.checkpoint import read_models
 
 
 def merged_files(
