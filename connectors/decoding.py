@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from stream_clf.batch import NONE, Batch, Labels, Reject
 from stream_clf.compiled import Ints
 from stream_clf.errors import InputError
+from stream_clf.features.binary import as_texts
 from stream_clf.features.events import Events
 from stream_clf.features.json_form import FormReader
 from stream_clf.features.json_reader import PROBLEMS
@@ -177,7 +178,7 @@ def _ids_or_keys(ids: Texts | None, keys: Texts, records: Ints) -> Texts:
     # A key written by a JSON serialiser has its quotes.
     edges = keys.data.take([starts, ends - 1], mode="clip")
     quoted = (edges == ord('"')).all(axis=0) & (ends - starts > 1)
-    from_keys = Texts.gather(keys.data, starts + quoted, ends - quoted)
+    from_keys = as_texts(Texts.gather(keys.data, starts + quoted, ends - quoted))
     if ids is None:
         return from_keys
     rows = np.arange(len(ids)) + len(ids) * (np.diff(ids.offsets) == 0)

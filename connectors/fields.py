@@ -29,6 +29,10 @@ class Fields:
     """The fields that a saved model learned from. Columns are given these spellings."""
     usual: tuple[str, ...] = ()
     """Those of them that most events had."""
+    numeric: tuple[str, ...] = ()
+    """Those of them that held numbers."""
+    former_id: str | None = None
+    """The id that a saved model has, and keeps for `predict` even if this run names none."""
     keeps_order: bool = False
     """Whether a model may depend on the order of a JSON record's fields, as ours do not."""
 

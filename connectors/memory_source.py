@@ -12,6 +12,7 @@ from stream_clf import saved
 from stream_clf.batch import Batch, Labels
 from stream_clf.errors import InputError, UsageError
 from stream_clf.evaluation.label_sets import labels_in
+from stream_clf.features.binary import as_text
 from stream_clf.features.frames import events_of_frame, labels_of, table_of
 from stream_clf.features.mappings import as_json
 from stream_clf.features.texts import Texts
@@ -127,4 +128,5 @@ def _as_texts(column: Any) -> Texts:
     if column.dtype.is_numeric() or column.dtype in (narwhals.Datetime, narwhals.Date):
         column = column.cast(narwhals.String)  # much faster than making each value in Python
     pairs = zip(column.to_list(), column.is_null().to_list(), strict=True)
-    return Texts.of(["" if is_null else str(value) for value, is_null in pairs])
+    values = ("" if is_null else value for value, is_null in pairs)
+    return Texts.of([as_text(v) if isinstance(v, bytes) else str(v) for v in values])

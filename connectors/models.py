@@ -18,7 +18,7 @@ from .fields import Fields
 from .grid import expanded
 from .options import Named, RunOptions, unnamed
 
-_REMEMBERED = ("label", "id", "time", "date_order", "learned", "usual")
+_REMEMBERED = ("label", "id", "time", "date_order", "learned", "usual", "numeric")
 
 
 def new_models(given: Iterable[Any]) -> dict[str, Any]:
@@ -76,13 +76,16 @@ def thawed(models: bytes) -> dict[str, Any]:
     return {name: restore_model(tree) for name, tree in saved.loads(models).items()}
 
 
+def classes_in(state: Tree) -> list[Hashable]:
+    """Those that the saved models have learned."""
+    known = (snapshot.get("classes", ()) for snapshot in state["models"].values())
+    return list(dict.fromkeys(label for labels in known for label in labels))
+
+
 def class_spellings(given: Iterable[Any], state: Tree) -> dict[Hashable, Hashable]:
     """For models taught in Python: the class, such as "1", that a file's 1 stands for."""
-    if state:
-        known = [snapshot.get("classes", ()) for snapshot in state["models"].values()]
-    else:
-        known = [model.classes for model in map(unnamed, given) if isinstance(model, Learner)]
-    classes = {label for labels in known for label in labels}
+    ours = (model for model in map(unnamed, given) if isinstance(model, Learner))
+    classes = set(classes_in(state) if state else (c for model in ours for c in model.classes))
     texts = sorted(label for label in classes if isinstance(label, str))
     return {read: text for text in texts if (read := canonical(text)) not in classes}
 
@@ -116,6 +119,8 @@ def fields_for(options: RunOptions, models: Mapping[str, Any], before: Tree = No
         optional=tuple(name for name in roles.by_field() if name not in named),
         learned=tuple(before.get("learned", ())),
         usual=tuple(before.get("usual", ())),
+        numeric=tuple(before.get("numeric", ())),
+        former_id=before.get("id"),
         keeps_order=not all(map(_learners_in, models.values())),
     )
 
@@ -142,4 +147,5 @@ def remembered(fields: Fields, seen: Sequence[Mapping[str, Any]] = ()) -> Tree:
     if seen:
         names["learned"] = tuple(field["name"] for field in seen)
         names["usual"] = tuple(field["name"] for field in seen if field["missing"] < 0.5)
-    return names | dataclasses.asdict(fields.roles)
+        names["numeric"] = tuple(field["name"] for field in seen if field["kind"] == "number")
+    return names | {"id": fields.id or fields.former_id} | dataclasses.asdict(fields.roles)

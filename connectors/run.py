@@ -13,11 +13,11 @@ from stream_clf.evaluation.notes import require_sound_times
 from stream_clf.features.labels import canonical
 from stream_clf.saved import Tree
 
+from .continuity import notes_on_breaks, refuse_to_spoil
 from .declared import first_difference
-from .fields import Fields, listed
 from .files.checkpoint import read_models
 from .files.output_file import writing
-from .models import class_spellings, descriptions, fields_for, new_models, remembered
+from .models import class_spellings, classes_in, descriptions, fields_for, new_models, remembered
 from .options import RunOptions
 from .outputs import Outputs, Sink
 from .result import Result
@@ -53,6 +53,7 @@ class Run:
         self.engine = _engine(options, settings, state, is_resumed=bool(resumed))
         self.fields = fields_for(options, self.engine.models, state and state.get("fields"))
         earlier = resumed or {"outputs": None, "notes": [], "rejects": []}
+        self._loaded_classes = earlier.get("loaded classes", classes_in(state) if state else [])
         self._notes: dict[str, None] = dict.fromkeys(earlier["notes"])
         self._rejects: list[str] = list(earlier["rejects"])
         has_ids = self.fields.id is not None or options.has_own_ids
@@ -117,6 +118,7 @@ class Run:
             "options": self._identity,
             "fields": remembered(self.fields),
             "outputs": self._outputs.commit(),
+            "loaded classes": self._loaded_classes,
             "notes": list(self._notes),
             "rejects": self._rejects,
         }
@@ -126,8 +128,8 @@ class Run:
         summary = self.engine.summary()
         seconds = time.perf_counter() - self._start[0]
         rate = (self.engine.events - self._start[1]) / seconds
-        lacking = _on_lacking_fields(self.fields, summary["field_health"])
-        notes = [*sorted(self._notes), *lacking, *summary["notes"], *self._rejects]
+        breaks = notes_on_breaks(self.fields, self._loaded_classes, summary)
+        notes = [*sorted(self._notes), *breaks, *summary["notes"], *self._rejects]
         if summary["rejected"] > len(self._rejects):
             where = (
                 "its output has" if self._outputs.keeps("rejects") else "--rejects FILE would keep"
@@ -150,6 +152,7 @@ class Run:
         result = self.result(**more)
         if not keep_waiting:
             require_sound_times(result, self.engine.settings, self.engine.clock)
+        refuse_to_spoil(options, self._loaded_classes, result)
         if options.report:
             from .report import write_report
 
@@ -193,14 +196,6 @@ def _engine(options: RunOptions, settings: Settings, state: Tree, is_resumed: bo
                 "leave out --model"
             )
     return Engine.restore(state, settings, allow_pickle=options.allow_pickle)
-
-
-def _on_lacking_fields(fields: Fields, health: Mapping[str, Any]) -> list[str]:
-    seen = {field["name"] for field in health["fields"]}.union(fields.roles.drop)
-    lacking = [name for name in fields.usual if name not in seen]
-    if not lacking or not health["events"] or health["unlisted_fields"]:
-        return []
-    return [f"the saved model learned from fields that these events lack: {listed(lacking)}"]
 
 
 def _with_classes_as_read(settings: Settings, spellings: Mapping[Hashable, Hashable]) -> Settings:

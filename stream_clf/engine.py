@@ -23,7 +23,7 @@ from .evaluation.join import Join
 from .evaluation.label_scoreboard import LabelScoreboard
 from .evaluation.label_sets import MAX_LABEL_SETS
 from .evaluation.late_labels import LateLabels
-from .evaluation.notes import notes_on
+from .evaluation.notes import notes_on, on_class_weights
 from .evaluation.outcome import Outcome
 from .evaluation.river_model import is_multilabel, restore_model, runnable, unwrapped
 from .evaluation.schedule import Course, Delay, Immediate, Stage, staged
@@ -382,6 +382,7 @@ def merged_summary(engines: Sequence[Engine]) -> dict[str, Any]:
     if (learners := sum(engine.events > 0 for engine in engines)) > 1:
         summary["parallel_learners"] = learners
     notes = list(notes_on(summary, settings, max(engine.clock.latest for engine in engines)))
+    notes += on_class_weights(engines[0].models)
     return summary | {"field_health": health.summary(), "notes": notes}
 
 

@@ -14,10 +14,12 @@ from ..limits import MAX_CLASSES
 _YES = re.compile(
     r"\+?1(\.0)?|\+|t|true|y|yes|pos|positive|fraud|fraudulent|spam|anomaly|anomalous|attack|bad"
     r"|malicious|phishing|abnormal|churn|click|chargeback|default|error|fail|failed|failure|fault"
+    r"|ja|oui|s[iíì]|sim|tak|wahr|vrai|verdadero|vero|fraude|betrug"
 )
 _NO = re.compile(
     r"(0|-1)(\.0)?|-|f|false|n|no|neg|negative|none|ok|normal|legit|legitimate|genuine|ham|good"
     r"|benign|clean|valid|other|(no|non|not)[ _-].*"
+    r"|nein|nee|ne[ij]|non|n[aã]o|nie|falsch|faux|falso"
 )
 
 

@@ -21,7 +21,10 @@ _DATE = re.compile(
     re.IGNORECASE,
 )
 _AMOUNT = r"-?\d[\d,.' ]*"
-_WITH_UNIT = re.compile(rf"-?[$€£¥₹] ?{_AMOUNT}|{_AMOUNT}(%|[$€£¥₹]| [^\W\d]{{1,3}}|[kmc]?[gms])")
+_WITH_UNIT = re.compile(
+    rf"-?[A-Z]{{0,2}}[$€£¥₹] ?{_AMOUNT}|[^\W\d]{{1,3}}\.? ?{_AMOUNT}[.,]\d\d"
+    rf"|{_AMOUNT}(%|[$€£¥₹]| [^\W\d]{{1,3}}|[kmc]?[gms])"
+)
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key))$|[a-z](Id|ID)$")
 _TIME_NAME = re.compile(r"(?i)time|date|epoch|(^|[\W_])(ts|at)$")
 _EPOCH_SECONDS = (946_684_800, 2_524_608_000)  # The years 2000 to 2049.

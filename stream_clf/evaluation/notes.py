@@ -1,10 +1,10 @@
 """What a user should be told about a run, in sentences, and what makes its figures void."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..errors import InputError
-from .classes import differing_in_case
+from .classes import differing_in_case, says_yes
 from .clock import Clock
 from .settings import Settings
 from .windows import iso_time
@@ -22,7 +22,7 @@ _COUNTED = {
 }
 
 _SPREADSHEET_DAYS = range(36526, 54789)  # 2000 to 2049
-_FEW_EVENTS = 20
+_FEW_EVENTS, _COMMON_SHARE = 20, 0.8
 
 
 def notes_on(summary: dict[str, Any], settings: Settings, now: int) -> Iterator[str]:
@@ -35,6 +35,7 @@ def notes_on(summary: dict[str, Any], settings: Settings, now: int) -> Iterator[
     has_alerts = (settings.threshold or settings.alert_rate) and not summary["multilabel"]
     if has_alerts and summary["positive"] is None and classes:
         yield "alerts are for one of the first two classes; name the one you mean with --positive"
+    yield from _on_guessed_positive(summary, settings)
     if settings.needs_time_order and summary["stale_timestamps"] > summary["events"] / 10:
         yield _on_disorder(summary, now)
     yield from _on_scores(summary, settings)
@@ -50,6 +51,25 @@ def notes_on(summary: dict[str, Any], settings: Settings, now: int) -> Iterator[
     elif counts.get("unknown", 0) > counts.get("joined", 0):
         yield f"most labels ({strays:,}) met no event; check that both logs cover the same events"
     yield from (text.format(counts[name]) for name, text in _COUNTED.items() if counts.get(name))
+
+
+def on_class_weights(models: Mapping[str, Any]) -> Iterator[str]:
+    for name, model in models.items():
+        weights, classes = getattr(model, "class_weight", None), getattr(model, "classes", None)
+        if isinstance(weights, Mapping) and classes:
+            for label in (label for label in weights if label not in classes):
+                yield f"{name} has a class_weight for {label!r}, but only met {_listed(classes)}"
+
+
+def _on_guessed_positive(summary: dict[str, Any], settings: Settings) -> Iterator[str]:
+    weights, positive = {c["class"]: c["weight"] for c in summary["classes"]}, summary["positive"]
+    is_guess = settings.positive is None and positive in weights and not says_yes(positive)
+    is_long = summary["labelled"] >= _FEW_EVENTS
+    if is_guess and is_long and weights[positive] > _COMMON_SHARE * sum(weights.values()):
+        yield (
+            f"{positive!r} was taken for the positive class, though it is by far the commoner; "
+            "name the class that you are looking for with --positive"
+        )
 
 
 def require_sound_times(summary: dict[str, Any], settings: Settings, clock: Clock) -> None:

@@ -13,6 +13,7 @@ from ..compiled.foreign import Py_IncRef, PyList_GetItem
 from ..errors import InputError
 from ..limits import MAX_NESTING
 from . import spares
+from .binary import as_text
 from .dict_reader import DictReader
 from .events import Events
 from .json_reader import PROBLEMS, JsonReader
@@ -128,7 +129,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, tuple):
         return list(value)
     if isinstance(value, bytes):
-        return value.decode(errors="replace")
+        return as_text(value)
     if type(value).__name__ == "Series" and hasattr(value, "to_dict"):
         return value.to_dict()  # a row of a pandas frame
     if type(value).__name__ in _MISSING_TYPES:

@@ -83,10 +83,7 @@ class Pandas(Table):
         return list(part.to_numpy(object).tolist())
 
     def as_polars(self, part: Any) -> Any:
-        if any(
-            getattr(dtype, "storage", None) != "pyarrow" or dtype.kind not in "OU"
-            for dtype in part.dtypes
-        ):
+        if not all(map(_suits_polars, part.dtypes)):
             return None
         return polars_from_arrow(
             sys.modules["pyarrow"].Table.from_pandas(part, preserve_index=False)
@@ -102,6 +99,12 @@ class Pandas(Table):
 
 def _is_of_numbers(values: Any) -> bool:
     return type(values) is np.ndarray and values.dtype.kind in "biuf"
+
+
+def _suits_polars(dtype: Any) -> bool:
+    if dtype.kind == "M":
+        return isinstance(dtype, np.dtype) or str(getattr(dtype, "tz", None)) == "UTC"
+    return getattr(dtype, "storage", None) == "pyarrow" and dtype.kind in "OU"
 
 
 def _is_of_arrow_text(values: Any) -> bool:

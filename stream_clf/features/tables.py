@@ -195,7 +195,7 @@ def polars_from_arrow(table: Any) -> Any:
 
 
 def _if_plain(frame: Any) -> Any:
-    others = ("Object", "Binary", "Duration", "Datetime", "Time", "Float32", "Float16", "Decimal")
+    others = ("Object", "Binary", "Duration", "Float32", "Float16", "Decimal")
     described = repr(frame.dtypes)
     if any(kind in described for kind in others):
         return None

@@ -11,6 +11,7 @@ from .events import Events, columns_named
 from .keys import CATEGORY_MARK, WORD_MARK, hash_of, short_token_key, token_key
 from .roles import BY_VALUE, TEXT
 from .texts import Texts, append_bytes, copy_bytes
+from .time_spelling import LONGEST_TIME, respell_time
 from .values import end_without_zero_fraction, is_plain_category, read_number, trimmed
 from .words import is_prose, next_word
 
@@ -34,6 +35,7 @@ class EventWriter(State):
     name_offsets: Ints = array("entries")
     names: Bytes = array("name bytes")
     word: Bytes = scratch(48)
+    time: Bytes = scratch(LONGEST_TIME + 8)
 
     def __init__(self) -> None:
         super().__init__()
@@ -166,7 +168,9 @@ class EventWriter(State):
             if role == BY_VALUE or value != value:
                 return value
             end = end_without_zero_fraction(text, start, end)
-        self._add_token(field, field_key, CATEGORY_MARK, text[start:end])
+        size = respell_time(text[start:end], self.time)
+        category = self.time[:size] if size else text[start:end]
+        self._add_token(field, field_key, CATEGORY_MARK, category)
         if role == TEXT or (role == BY_VALUE and is_prose(text, start, end)):
             while start < end:
                 size, start = next_word(text, start, end, self.word)

@@ -11,11 +11,15 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from scipy import sparse
 from streams import learned
 
 from stream_clf import InputError, LogisticRegression, saved
+from stream_clf.connectors import replay
+from stream_clf.features.mappings import events_of
+from stream_clf.features.roles import Roles
 
 TEXTS = ["a", "é ü", "", " 1.5", "N/A", "true", "New York", "a text of more than twelve bytes"]
 WHOLE_TYPES = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
@@ -176,3 +180,33 @@ def test_infinity_can_be_a_category(convert):
 def test_a_name_that_arrow_cannot_carry_is_refused(convert):
     with pytest.raises(InputError, match="NUL"):
         LogisticRegression().learn_many(convert({"a\0b": ["x", "y"]}), [0, 1])
+
+
+@pytest.mark.parametrize("convert", [pa.table, pl.DataFrame, pa.Table.to_pandas])
+@pytest.mark.parametrize("zone", [None, "UTC", "Asia/Kolkata"])
+@pytest.mark.parametrize("unit", ["ms", "us", "ns"])
+def test_times_are_the_same_categories_in_rows_frames_and_files(unit, zone, convert, tmp_path):
+    day = datetime.datetime(2026, 1, 2)
+    moments = [day, day.replace(hour=9), day.replace(microsecond=250_000)]
+    clocks = [moment.time() for moment in moments]
+    table = table_of({"at": (moments, pa.timestamp(unit, zone)), "on": (clocks, "time64[us]")}, 300)
+    assert_learned_as(convert(table), table.to_pylist(), 300)
+    assert_learned_as(convert(table.select(["at"])), table.select(["at"]).to_pylist(), 300)
+    pq.write_table(table.append_column("label", [[0, 1] * 150]), tmp_path / "f.parquet")
+    by_row = learned(LogisticRegression(), zip(table.to_pylist(), [0, 1] * 150, strict=True))
+    assert replay(tmp_path / "f.parquet", "logistic").model.weights == by_row.weights
+
+
+@pytest.mark.parametrize(
+    ("text", "category"),
+    [
+        ("2024-03-31 09:30:00.250Z", "2024-03-31T09:30:00.25+00:00"),
+        ("2024-03-31T09:30:00.000000001-0330", "2024-03-31T09:30:00-03:30"),
+        ("2024-03-31 09:30:00+02", "2024-03-31T09:30:00+02:00"),
+        ("2024-03-31 00:00:00.0", "2024-03-31"),
+        ("00:00:00.000", "00:00:00"),
+        *((text, text) for text in ("09:30:00Z", "1a:2b:3c.0", "00:11:22:33:44:55", "09:30")),
+    ],
+)
+def test_a_time_has_one_spelling(text, category):
+    assert list(events_of([{"at": text}], Roles()).to_dicts()) == [{"at": category}]

@@ -189,3 +189,9 @@ def test_agrees_with_the_csv_module(read, blocks_of, block):
 def test_a_minus_may_follow_its_number(tmp_path):
     path = written(tmp_path / "f.csv", "a;label\n1.234,50-;1\n7-;0\n2,5;1\n")
     assert read_files(path).events == [{"a": -1234.5}, {"a": -7}, {"a": 2.5}]
+
+
+def test_currency_signs_as_windows_saves_them(tmp_path):
+    text = "amount;label\n19,37 €;a\n1\xa0113,61 €;b\n£5,00;a\n"
+    result = read_files(written(tmp_path / "f.csv", text.encode("cp1252")))
+    assert result.events == [{"amount": 19.37}, {"amount": 1113.61}, {"amount": 5}]

@@ -93,7 +93,9 @@ def test_bare_words_are_categories_unless_they_are_counted(read, tmp_path):
 def test_json_as_it_is_saved(read):
     objects = [{"a": 1, "Label": "x"}, {"a": {"b": "]}"}, "Label": "y"}]
     spread = "\n".join(json.dumps(o, indent=2) for o in objects)
-    wrapped = json.dumps({"count": 2, "data": objects}, indent=1)
+    wrapped = json.dumps(
+        {"count": 2, "about": {"of": [{"name": "label"}]}, "data": objects}, indent=1
+    )
     for text in (json.dumps(objects), json.dumps(objects, indent=2), spread, wrapped):
         assert read(text, "f.json").rows == [({"a": 1}, "x"), ({"a.b": "]}"}, "y")]
     with pytest.raises(InputError, match="cut short"):
@@ -140,7 +142,8 @@ PARQUET_COLUMNS = {
     "date": (pa.array([dt.date(2024, 3, 1), None]), ["2024-03-01", None]),
     "dictionary": (pa.array(["a", None]).dictionary_encode(), ["a", None]),
     "view": (pa.array(["a", "b"], pa.string_view()), ["a", "b"]),
-    "bytes": (pa.array([b"a", b"\xff"]), ["a", "\ufffd"]),
+    "bytes": (pa.array([b"a", b"\xff"]), ["a", "0xff"]),
+    "moment": (pa.array([dt.datetime(2024, 3, 1, 9, 30), None]), ["2024-03-01T09:30:00", None]),
     "nothing": (pa.nulls(2), [None, None]),
     "code": (pa.array([5.0, 6.5]), ["5", "6.5"]),
 }
@@ -155,6 +158,26 @@ def test_parquet_column_types(tmp_path, name, metadata):
     result = read_files(tmp_path / "f", roles=Roles(categorical=("code",) * (name == "code")))
     assert [event.get(name) for event in result.events] == expected
     assert result.labels == [-(2**63), 10]
+
+
+def test_binary_ids_stay_apart_in_files_and_as_keys(tmp_path):
+    ids = [number.to_bytes(8) for number in (1, 2, 256, 65, 65 << 8, 2**64 - 1)]
+    table = pa.table({"id": pa.array([*ids, None], pa.binary(8)), "label": [1] * 7})
+    pq.write_table(table, tmp_path / "f")
+    expected = [f"0x{each.hex()}" for each in ids]
+    assert read_files(tmp_path / "f", id="id").ids == [*expected, ""]
+    batch, _ = JsonDecoder(Fields()).decode(Texts.of(["{}"] * 7), str, Texts.of([*ids, "é"]))
+    assert batch.ids.to_list() == [*expected, "é"]
+
+
+def test_the_parts_of_an_export_in_folders(tmp_path):
+    table = pa.table({"country": ["NO", "PE"], "label": [1, 0]})
+    pq.write_to_dataset(table, tmp_path, ["country"])
+    (tmp_path / "_SUCCESS").touch()
+    with pytest.raises(InputError, match=r"as in .*/\*/\*\.parquet$"):
+        read_files(tmp_path)
+    [note] = read_files(sorted(tmp_path.glob("*/*.parquet"))).notes
+    assert "named by 'country'" in note
 
 
 def test_a_parquet_row_that_is_too_long_is_rejected_alone(tmp_path):

@@ -159,3 +159,18 @@ def test_a_multilabel_model_remembers_how_its_fields_are_read():
 def test_the_command_of_a_report_gives_the_same_options():
     options = ConsumeOptions.of({"model": {"mine": "logistic:l2=0.1"}, "monitor": 9464})
     assert options.arguments() == ["--model", "logistic:l2=0.1", "--monitor", "127.0.0.1:9464"]
+
+
+@pytest.mark.parametrize(
+    ("rare", "common", "positive", "is_noted"),
+    [("Ja", "Nein", "Ja", False), ("lost", "stayed", "stayed", True), ("z", "a", "z", False)],
+)
+def test_a_common_class_is_not_taken_for_positive_in_silence(rare, common, positive, is_noted):
+    result = replay([({"n": n}, common if n % 10 else rare) for n in range(100)], "logistic")
+    assert (result.positive, any("--positive" in n for n in result.notes)) == (positive, is_noted)
+
+
+@pytest.mark.parametrize("key", ["yes", "Yes"])
+def test_a_class_weight_for_no_class_is_named(log, key):
+    notes = replay(log, f"logistic:class_weight={key}:10").notes
+    assert any(f"class_weight for {key!r}" in note for note in notes) == (key == "Yes")

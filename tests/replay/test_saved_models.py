@@ -117,3 +117,38 @@ def test_other_models_cannot_be_asked_of_a_saved_file():
     summary_of(*REPLAY, "today.csv", "--save", "m")
     ran = cli("replay", "next.csv", "--load", "m", "--model", "perceptron")
     assert (ran.status, "brings its own models (logistic)" in ran.err) == (2, True)
+
+
+def test_a_learned_number_that_comes_as_text_is_named():
+    summary_of(*REPLAY, "today.csv", "--save", "m")
+    write_csv("priced.csv", [e | {"a": f"USD {abs(e['a']):.2f}"} for e in EVENTS[1200:]])
+    said = cli("predict", "m", "priced.csv").err
+    assert "learned 'a' as a number" in said
+    assert "numbers with a unit" in said
+    assert "as a number" not in cli("predict", "m", "next.csv").err
+
+
+def test_the_id_outlasts_a_run_that_names_none():
+    summary_of(*REPLAY, "today.csv", "--save", "m")
+    summary_of("replay", "next.csv", "--load", "m", "--save", "m")
+    assert cli("predict", "m", "next.csv").out.startswith("event,id,")
+
+
+def test_other_labels_do_not_spoil_the_only_copy():
+    summary_of(*REPLAY, "today.csv", "--save", "m")
+    write_csv("digits.csv", [e | {"label": int(e["label"] == "yes")} for e in EVENTS[1200:]])
+    ran = cli("replay", "digits.csv", "--load", "m", "--save", "m")
+    assert (ran.status, "m was not written" in ran.err) == (2, True)
+    assert sorted(stream_clf.load("m").classes) == ["no", "yes"]
+    ran = cli("replay", "digits.csv", "--load", "m", "--save", "other")
+    assert (ran.status, "the saved model's classes are" in ran.err) == (0, True)
+
+
+def test_forgetting_the_label_log_does_not_lose_the_waiting_events():
+    events, labels = split_labels(EVENTS)
+    write_csv("labels.csv", labels[:100])
+    summary_of(
+        *REPLAY, write_csv("bare.csv", events[:1200]), "--labels", "labels.csv", "--save", "m"
+    )
+    ran = cli(*REPLAY, "next.csv", "--load", "m", "--save", "m")
+    assert (ran.status, "waiting events would be lost" in ran.err) == (2, True)

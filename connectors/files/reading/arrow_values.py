@@ -7,6 +7,7 @@ import orjson
 import pyarrow as pa
 
 from stream_clf.compiled import Bytes, Ints, kernel
+from stream_clf.features.binary import as_texts
 from stream_clf.features.mappings import as_json
 from stream_clf.features.texts import LONGEST_DECIMAL, Texts, write_decimal
 
@@ -34,7 +35,9 @@ def _large_strings(column: Any) -> Any:
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     if "binary" in str(column.type):
-        return column.cast(pa.large_binary()).view(pa.large_string())
+        texts = as_texts(_texts_in(column.cast(pa.large_binary())))
+        buffers = map(pa.py_buffer, (texts.offsets, texts.data))
+        return pa.LargeStringArray.from_buffers(len(texts), *buffers)
     if pa.types.is_floating(column.type):
         column = column.cast(pa.float64())
     return column.cast(pa.large_string())
@@ -50,7 +53,11 @@ def texts_of(column: Any) -> Texts:
     if not is_scalar(column.type):
         written = (b"" if v is None else _json_of(v) for v in _python_values(column))
         return Texts.of(text.strip(b'"') for text in written)
-    column = _large_strings(column)
+    return _texts_in(_large_strings(column))
+
+
+def _texts_in(column: Any) -> Texts:
+    """Of large strings or large binaries."""
     validity, offsets, data = column.buffers()
     texts = Texts(
         offsets=np.frombuffer(offsets, np.int64, len(column) + 1, 8 * column.offset),

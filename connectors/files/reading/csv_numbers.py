@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable
 from typing import Self
 
 import numpy as np
@@ -30,17 +30,20 @@ _GAPS += ("#div/0!", "#value!", "#ref!", "#num!", "#null!", "(null)", "undefined
 _NO_VALUES = {"", *_GAPS, *MISSING_SPELLINGS}
 _NO_VALUES_AS_WRITTEN = {case(text) for text in _NO_VALUES for case in (str, str.upper, str.title)}
 # Each sign, and the one byte that it is read as.
-_SIGNS = dict.fromkeys("$€£¥₹", "$") | dict.fromkeys(" '\u2019\xa0\u202f", " ") | {"\u2212": "-"}
+_MEANINGS = dict.fromkeys("$€£¥₹", "$") | dict.fromkeys(" '\u2019\xa0\u202f", " ") | {"\u2212": "-"}
+_SIGNS = {sign.encode(): meaning for sign, meaning in _MEANINGS.items()}
+# As Excel on Windows saves them.
+_SIGNS |= {sign.encode("cp1252"): _MEANINGS[sign] for sign in "€£¥\u2019\xa0"}
 _LEAST_SHARE_OF_NUMBERS = 0.8
 _LONGEST_NUMBER = 40
 
 
-def _table(spellings: Sequence[str]) -> Bytes:
-    return np.array([list(spelling.encode().ljust(10, b"\0")) for spelling in spellings], np.uint8)
+def _table(spellings: Iterable[bytes]) -> Bytes:
+    return np.array([list(spelling.ljust(10, b"\0")) for spelling in spellings], np.uint8)
 
 
-_GAP_BYTES = _table(_GAPS)
-_SIGN_BYTES, _SIGN_MEANINGS = _table(list(_SIGNS)), _table(list(_SIGNS.values()))[:, 0].copy()
+_GAP_BYTES = _table(gap.encode() for gap in _GAPS)
+_SIGN_BYTES, _SIGN_MEANINGS = _table(_SIGNS), _table(map(str.encode, _SIGNS.values()))[:, 0].copy()
 _CURRENCY = ord("$")
 
 
@@ -52,7 +55,12 @@ def _pattern(decimal: str, group: str) -> re.Pattern[str]:
 _WITH_POINT, _WITH_COMMA = _pattern(".", ","), _pattern(",", ".")
 _PLAIN = re.compile(r"(?:-?+[0-9]++(?:\.[0-9]++)?+(?:\0|\Z))*+")
 _PLAIN_OR_GROUPED = re.compile(r"-?[1-9]\d{0,2}\.\d\d\d")
-_TO_ONE_BYTE = str.maketrans(_SIGNS)
+_SAMPLED_SIGNS = {sign.decode(errors="backslashreplace"): byte for sign, byte in _SIGNS.items()}
+_SAMPLED_SIGN = re.compile("|".join(map(re.escape, _SAMPLED_SIGNS)))
+
+
+def _with_plain_signs(cell: str) -> str:
+    return _SAMPLED_SIGN.sub(lambda sign: _SAMPLED_SIGNS[sign[0]], cell)
 
 
 def _has_decimal_point(plain: str) -> bool:
@@ -82,7 +90,7 @@ class NumberStyle(State):
                 continue
             cells = [cell for cell in values if cell.lower() not in _NO_VALUES]
             joined = "".join(cells)
-            cells = [cell.translate(_TO_ONE_BYTE) for cell in cells if len(cell) < _LONGEST_NUMBER]
+            cells = [_with_plain_signs(cell) for cell in cells if len(cell) < _LONGEST_NUMBER]
             by_point, by_comma = (
                 set(filter(p.fullmatch, cells)) for p in (_WITH_POINT, _WITH_COMMA)
             )

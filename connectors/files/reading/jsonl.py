@@ -1,6 +1,8 @@
 """JSON objects: one on each line, in an array, or spread over lines."""
 
+import contextlib
 import difflib
+import json
 import re
 from collections.abc import Iterator
 
@@ -19,20 +21,17 @@ from .text import Block, HeadTooShort, TextFile
 _QUOTE, _BACKSLASH, _COMMA, _CLOSE_LIST, _OPEN_OBJECT, _CLOSE_OBJECT = b'"\\,]{}'
 _ARRAY = re.compile(rb"\s*\[(?=\s*(\{|\]\s*$|$))")
 _SPREAD_OBJECT = re.compile(rb'\s*\{[ \t\r]*\n\s*"')
-_WRAPPED_ARRAY = re.compile(
-    rb'\s*\{(?:\s*"\w+"\s*:\s*(?:"[^"\\]*"|[-+.\w]+|\{[^{}]*\})\s*,)*?'
-    rb'\s*"(data|records|rows|results|events|items)"\s*:\s*\[(?=\s*\{)'
-)
+_MEMBER = re.compile(r'\s*[{,]\s*"([^"\\]*)"\s*:\s*(\[(?=\s*\{))?')
+_NAMES_OF_RECORDS = ("data", "records", "rows", "results", "events", "items")
 _RECORDS_SEARCHED_FOR_NAMES = 200
 
 
 class JsonFile(TextFile):
     def read_header(self, head: bytes, is_all: bool) -> int:
-        array = _ARRAY.match(head) or self._wrapped_array(head)
-        self._is_wrapped = array is not None and array.re is _WRAPPED_ARRAY
-        self._is_array = bool(array)
-        self.has_record_per_line = not array and not _SPREAD_OBJECT.match(head)
-        body_start = array.end() if array else 0
+        array = _ARRAY.match(head)
+        body_start = array.end() if array else self._wrapped_start(head)
+        self._is_array, self._is_wrapped = body_start > 0, body_start > 0 and not array
+        self.has_record_per_line = not self._is_array and not _SPREAD_OBJECT.match(head)
         body = np.frombuffer(head, np.uint8)[body_start:]
         starts, ends, _ = self._split(body, is_all)
         if not len(starts) and not is_all:
@@ -53,18 +52,21 @@ class JsonFile(TextFile):
         self._unseen = {n: option for n, option in absent.items() if n in self.fields.captured()}
         return body_start
 
-    def _wrapped_array(self, head: bytes) -> re.Match[bytes] | None:
-        """The opening of the records in a file such as {"count": 2, "data": [...]}."""
-        found = _WRAPPED_ARRAY.match(head)
-        # One event with a list of items is no such file, and neither are several on their lines.
-        if not found or any(self._occurs(name, found[0]) for name in self.fields.label):
-            return None
+    def _wrapped_start(self, head: bytes) -> int:
+        """Where the records start in a file such as {"count": 2, "data": [...]}, or 0."""
         if self.stream.location.size is None or self.name.endswith((".jsonl", ".ndjson")):
-            return None
+            return 0
+        # Events with a list of items are no such file: several on their lines, or one with a label.
         if re.search(rb"\}[ \t\r]*\n\s*\{", head):
-            return None
-        self.notes.append(f"the records are those in {found[1].decode()!r}")
-        return found
+            return 0
+        text, at, labels = head.decode("latin-1"), 0, with_parents(self.fields.label)
+        with contextlib.suppress(ValueError, RecursionError):
+            while (member := _MEMBER.match(text, at)) and member[1] not in labels:
+                if member[2] and member[1] in _NAMES_OF_RECORDS:
+                    self.notes.append(f"the records are those in {member[1]!r}")
+                    return member.end()
+                at = json.JSONDecoder().raw_decode(text, member.end() - bool(member[2]))[1]
+        return 0
 
     @staticmethod
     def _occurs(name: str, head: bytes) -> bool:

@@ -3,7 +3,9 @@
 import contextlib
 import os
 import queue
+import re
 import threading
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
@@ -16,7 +18,7 @@ from stream_clf.features.texts import Texts
 from stream_clf.saved import Tree
 
 from ...decoding import assemble
-from ...fields import Fields
+from ...fields import Fields, listed
 from .formats import check_format, reader_class
 from .reader import WHOLE, FileReader, Mark, Span
 from .streams import STANDARD_INPUT, Location, Stream
@@ -46,14 +48,19 @@ class Files:
 
     def __init__(self, paths: Paths, format: str | None) -> None:
         check_format(format)
-        listed = [paths] if isinstance(paths, str | os.PathLike) else paths
-        self.locations = [Location(path) for path in listed]
+        several = [paths] if isinstance(paths, str | os.PathLike) else paths
+        self.locations = [Location(path) for path in several]
         if sum(location.path == STANDARD_INPUT for location in self.locations) > 1:
             raise UsageError("standard input can be read only once; name - once")
         self.format = format
         self.notes: list[str] = []
         self.stopped = threading.Event()
         self._spellings: dict[str, str] | None = None
+        if keys := _partition_keys(self.locations):
+            self.notes.append(
+                f"the files' folders are named by {listed(keys)}, which is only a field "
+                "if the files hold it too"
+            )
 
     @contextlib.contextmanager
     def open(self, location: Location, fields: Fields) -> Iterator[FileReader]:
@@ -189,6 +196,12 @@ class FileSource:
             bytes_done += self._sizes[i]
         last = max((i for i, file in enumerate(files) if file), default=-1)
         yield _Step(None, tuple(files[: last + 1]), bytes_done)
+
+
+def _partition_keys(locations: Sequence[Location]) -> list[str]:
+    """Of folders such as `country=NO/`, if the files lie in more than one."""
+    pairs = {pair for file in locations for pair in re.findall(r"(\w+)=([^/]*)/", file.name)}
+    return sorted(key for key, count in Counter(key for key, _ in pairs).items() if count > 1)
 
 
 def _spans(locations: Sequence[Location], part: int, parts: int) -> list[Span]:

@@ -58,7 +58,7 @@ class Location:
     def _inspect(self, path: Path) -> None:
         status = path.stat()
         if stat.S_ISDIR(status.st_mode):
-            raise ValueError(f"it is a folder; name the files in it, as in {path / '*'}")
+            raise ValueError(f"it is a folder; name the files in it, as in {_pattern_for(path)}")
         if stat.S_ISREG(status.st_mode):
             self.size, self.modified = status.st_size, status.st_mtime_ns
 
@@ -84,6 +84,13 @@ class Location:
             return InputError(f"there is no file {self.name}{suggestion(self.path, beside)}")
         cause = str(getattr(error, "strerror", None) or error).replace(self.path, self.name)
         return InputError(f"cannot read {self.name}: {cause}")
+
+
+def _pattern_for(folder: Path) -> Path:
+    """One that passes over the markers and checksums beside an export's parts."""
+    parts = (path for path in folder.rglob("[!._]*.*") if path.is_file())
+    first = next(parts, folder / "any").relative_to(folder)
+    return folder.joinpath(*"*" * len(first.parent.parts), f"*{first.suffix}")
 
 
 class _Stored(io.RawIOBase):
