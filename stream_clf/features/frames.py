@@ -162,8 +162,7 @@ def _of_table(table: Table, roles: Roles, cells: int) -> Iterator[Events]:
         if (lines := table.json_lines(part)) is None:
             entries = _of_rows([names[i] for i in others], table.rows(part), roles, start)
         else:
-            offsets = np.append(0, np.flatnonzero(lines == ord("\n")) + 1)
-            entries = events_of_json(lines, offsets, roles, start)
+            entries = events_of_json(lines, roles, start)
         yield entries.with_matrix(numeric_names, matrix)
 
 

@@ -76,14 +76,13 @@ def events_of(mappings: Iterable[Mapping[Any, Any]], roles: Roles, first: int = 
         spares.put_back(reader, roles)
         if events is not None:
             return events
-    records = Texts.of(map(as_json, mappings))
-    return events_of_json(records.data, records.offsets, roles, first)
+    return events_of_json(Texts.of(map(as_json, mappings)), roles, first)
 
 
-def events_of_json(data: Any, offsets: Any, roles: Roles, first: int) -> Events:
+def events_of_json(lines: Texts, roles: Roles, first: int) -> Events:
     reader = spares.take(JsonReader, roles)
-    records = reader.read(data, offsets[:-1], offsets[1:])
-    if len(data) < 2**16:
+    records = reader.read(lines.data, lines.offsets[:-1], lines.offsets[1:])
+    if len(lines.data) < 2**16:
         spares.put_back(reader, roles)
     if records.problems.any():
         row = int(np.flatnonzero(records.problems)[0])
@@ -104,6 +103,14 @@ def as_json(mapping: Mapping[Any, Any]) -> bytes:
     except TypeError:
         pass
     return orjson.dumps(_simplified(mapping, 0))
+
+
+def cell_texts(values: list[Any]) -> list[str | None]:
+    """Texts that read as these values do. It raises TypeError if any is nested."""
+    plain = orjson.loads(as_json({"": values}))[""]
+    if any(isinstance(value, list | dict) for value in plain):
+        raise TypeError("a nested value has no text")
+    return [v if v is None or isinstance(v, str) else orjson.dumps(v).decode() for v in plain]
 
 
 def _has_infinity(value: Any) -> bool:

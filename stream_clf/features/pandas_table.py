@@ -7,8 +7,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..compiled import FloatMatrix
+from .mappings import cell_texts
 from .roles import DROP, Roles
-from .tables import FEW_ROWS, Names, Table, distinct_names, polars_from_arrow
+from .tables import FEW_ROWS, Names, Table, distinct_names, polars_from_arrow, time_strings
 from .transposing import by_rows
 
 
@@ -65,7 +66,7 @@ class Pandas(Table):
                 for i, position in enumerate(block.mgr_locs.as_array.tolist()):
                     if not roles or roles.of(names[position]) != DROP:
                         column = values[i] if values.ndim == 2 else values
-                        columns[names[position]] = _as_arrow(pyarrow, column)
+                        columns[names[position]] = _as_arrow(self.library, pyarrow, column)
         except (pyarrow.ArrowException, TypeError, ValueError, OverflowError):
             return None
         return pyarrow.Table.from_arrays([*columns.values()], [*columns]) if columns else None
@@ -83,7 +84,10 @@ class Pandas(Table):
         return list(part.to_numpy(object).tolist())
 
     def as_polars(self, part: Any) -> Any:
-        if not all(map(_suits_polars, part.dtypes)):
+        if any(
+            getattr(dtype, "storage", None) != "pyarrow" or dtype.kind not in "OU"
+            for dtype in part.dtypes
+        ):
             return None
         return polars_from_arrow(
             sys.modules["pyarrow"].Table.from_pandas(part, preserve_index=False)
@@ -101,19 +105,20 @@ def _is_of_numbers(values: Any) -> bool:
     return type(values) is np.ndarray and values.dtype.kind in "biuf"
 
 
-def _suits_polars(dtype: Any) -> bool:
-    if dtype.kind == "M":
-        return isinstance(dtype, np.dtype) or str(getattr(dtype, "tz", None)) == "UTC"
-    return getattr(dtype, "storage", None) == "pyarrow" and dtype.kind in "OU"
-
-
 def _is_of_arrow_text(values: Any) -> bool:
     return type(values).__name__ == "ArrowStringArray"
 
 
-def _as_arrow(pyarrow: Any, column: Any) -> Any:
+def _as_arrow(pandas: Any, pyarrow: Any, column: Any) -> Any:
+    """As numbers or strings. It raises TypeError if values are nested."""
     if _is_of_arrow_text(column):
         return column.__arrow_array__()
-    if column.dtype == object:
+    if column.dtype.kind in "biuf":
+        return pyarrow.array(column)
+    if isinstance(column, pandas.arrays.DatetimeArray):
+        return time_strings(pyarrow.array(column))
+    if column.dtype == object and pandas.api.types.infer_dtype(column) == "string":
         return pyarrow.array(column, pyarrow.string(), from_pandas=True)
-    return pyarrow.array(column)
+    codes, values = pandas.factorize(column)
+    texts = pyarrow.array(cell_texts(values.tolist()), pyarrow.string())
+    return pyarrow.DictionaryArray.from_arrays(codes, texts, mask=codes < 0)

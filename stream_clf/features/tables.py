@@ -1,15 +1,17 @@
 """The few operations needed of a table, each done the fastest way for polars and for Arrow."""
 
 import io
+import sys
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
-from ..compiled import Bytes, FloatMatrix
+from ..compiled import FloatMatrix
 from ..errors import InputError
 from .roles import Roles
+from .texts import Texts
 from .transposing import by_rows
 
 # Below this, polars takes longer to start writing JSON than Python takes to finish.
@@ -76,13 +78,14 @@ class Table:
     def frame(self, names: Sequence[Hashable], matrix: FloatMatrix) -> Any:
         raise NotImplementedError
 
-    def json_lines(self, part: Any) -> Bytes | None:
+    def json_lines(self, part: Any) -> Texts | None:
         frame = self.as_polars(part) if len(part) >= _ROWS_FOR_POLARS else None
         if frame is None:
             return None
         lines = io.BytesIO()
         frame.write_ndjson(lines)
-        return np.frombuffer(lines.getbuffer(), np.uint8)
+        data = np.frombuffer(lines.getbuffer(), np.uint8)
+        return Texts(offsets=np.append(0, np.flatnonzero(data == ord("\n")) + 1), data=data)
 
 
 class Polars(Table):
@@ -188,6 +191,16 @@ def distinct_names(columns: Iterable[Any]) -> Names:
     return names
 
 
+def time_strings(column: Any) -> Any:
+    """Of an Arrow column of timestamps. Left alone, Arrow would look UTC up for each."""
+    import pyarrow.compute
+
+    if column.type.tz != "UTC":
+        return column.cast(pyarrow.string())
+    local = column.cast(pyarrow.timestamp(column.type.unit)).cast(pyarrow.string())
+    return pyarrow.compute.binary_join_element_wise(local, "Z", "")
+
+
 def polars_from_arrow(table: Any) -> Any:
     import polars
 
@@ -195,6 +208,7 @@ def polars_from_arrow(table: Any) -> Any:
 
 
 def _if_plain(frame: Any) -> Any:
+    frame = frame.cast({name: _widened(dtype) for name, dtype in frame.schema.items()})
     others = ("Object", "Binary", "Duration", "Float32", "Float16", "Decimal")
     described = repr(frame.dtypes)
     if any(kind in described for kind in others):
@@ -202,6 +216,14 @@ def _if_plain(frame: Any) -> Any:
     # polars writes an infinity as null.
     floats = (column for column in frame if column.dtype.is_float())
     return None if any(column.is_infinite().any() for column in floats) else frame
+
+
+def _widened(dtype: Any) -> Any:
+    """polars would write a narrow float's shortest digits, which read as another number."""
+    polars = sys.modules["polars"]
+    if isinstance(dtype, polars.List | polars.Array):
+        return polars.List(_widened(dtype.inner))
+    return polars.Float64 if dtype.is_float() else dtype
 
 
 def _listed(values: Any) -> Any:

@@ -35,6 +35,9 @@ CHOICES = {
 ODD_CHOICES = {
     "day": ([datetime.date(2026, 1, 2)], "date32"),
     "price": ([decimal.Decimal("1.25")], pa.decimal128(5, 2)),
+    "embedding": ([[0.1, 0.7], [None, 1e-3]], pa.list_(pa.float32())),
+    "wait": ([datetime.timedelta(days=1, milliseconds=250)], pa.duration("us")),
+    "hash": ([b"\0\1", b"\1\0", b"text"], "binary"),
     "tags": ([["x", "y"], []], pa.list_(pa.string())),
 }
 
@@ -168,6 +171,40 @@ def test_two_columns_of_one_name_are_refused(rows, second):
     for frame in (by_pandas, pa.table(columns, ["a", "a"])):
         with pytest.raises(InputError, match="several columns named 'a'"):
             LogisticRegression().learn_many(frame, [0] * rows)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [[*CHOICES, "day", "tags", "embedding"], [*CHOICES, *ODD_CHOICES], ["price", "hash"]],
+    ids=["through polars", "through Python", "flat"],
+)
+def test_a_parquet_file_reads_as_its_rows(names, tmp_path):
+    table = table_of({name: (CHOICES | ODD_CHOICES)[name] for name in names}, 300)
+    pq.write_table(table.append_column("label", [[0, 1] * 150]), tmp_path / "f.parquet")
+    by_row = learned(LogisticRegression(), zip(table.to_pylist(), [0, 1] * 150, strict=True))
+    assert replay(tmp_path / "f.parquet", "logistic").model.weights == by_row.weights
+
+
+@pytest.mark.parametrize("categorical", [None, "a"])
+@pytest.mark.parametrize(
+    "column",
+    [
+        pd.Categorical([3, None, 10**17]),
+        pd.cut([1, 5, 9], 2),
+        pd.period_range("2024-01", periods=3, freq="M"),
+        pd.to_timedelta([1.5, None, 1e5], "s"),
+        pd.Series([decimal.Decimal("0.1"), None, decimal.Decimal("Infinity")]),
+        pd.Series([b"\0\1", b"\1\0", "text"]),
+        pd.Series([2.5, "two words", False]),
+        pd.Series([(1, 2), None, ("a",)]),
+        pd.Series([datetime.date(2024, 3, 1), pd.NaT, np.nan]),
+        pd.Series([None, None, None]),
+    ],
+    ids=range(10),
+)
+def test_a_pandas_column_of_any_values(column, categorical):
+    frame = pd.DataFrame({"a": column, "b": ["x", "y", "z"]}).iloc[[0, 1, 2] * 20]
+    assert_learned_as(frame, frame.to_dict("records"), 60, categorical=categorical)
 
 
 @pytest.mark.parametrize("convert", [pa.table, pl.DataFrame, pd.DataFrame])

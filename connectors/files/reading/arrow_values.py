@@ -9,6 +9,7 @@ import pyarrow as pa
 from stream_clf.compiled import Bytes, Ints, kernel
 from stream_clf.features.binary import as_texts
 from stream_clf.features.mappings import as_json
+from stream_clf.features.tables import Arrow, time_strings
 from stream_clf.features.texts import LONGEST_DECIMAL, Texts, write_decimal
 
 from .table import json_objects
@@ -40,6 +41,8 @@ def _large_strings(column: Any) -> Any:
         return pa.LargeStringArray.from_buffers(len(texts), *buffers)
     if pa.types.is_floating(column.type):
         column = column.cast(pa.float64())
+    elif pa.types.is_timestamp(column.type):
+        column = time_strings(column)
     return column.cast(pa.large_string())
 
 
@@ -79,6 +82,13 @@ def json_rows(table: Any) -> list[bytes]:
         if name not in scalars
     ]
     return json_objects(scalars, nested)
+
+
+def json_records(table: Any) -> Texts:
+    """Objects that read as those of `json_rows` do, and where polars can write them, far sooner."""
+    has_maps = any("map<" in str(kind) for kind in table.schema.types)
+    lines = None if has_maps else Arrow(pa, table).json_lines(table)
+    return lines or Texts.of(json_rows(table))
 
 
 def _python_values(column: Any) -> list[Any]:

@@ -17,12 +17,12 @@ from stream_clf.features.arrow_reader import chunks_in
 from stream_clf.features.events import Events
 from stream_clf.features.json_reader import PROBLEMS, JsonReader
 from stream_clf.features.roles import BY_VALUE, DROP
-from stream_clf.features.texts import Texts, offsets_of
+from stream_clf.features.texts import offsets_of
 from stream_clf.features.times import evident_date_order
 
 from ...decoding import Parsed, causes_of
 from ...fields import Fields
-from .arrow_values import is_number, is_scalar, json_rows, strings_of, texts_of
+from .arrow_values import is_number, is_scalar, json_records, json_rows, strings_of, texts_of
 from .reader import FileReader, Mark, Piece, Span
 from .streams import Stream
 
@@ -145,7 +145,7 @@ class ParquetFile(FileReader):
             # A row that is too large is found below, where it can be rejected alone.
             with contextlib.suppress(InputError):
                 return self._read(table, self._others), {}
-        records = Texts.of(json_rows(table.select(self._others)))
+        records = json_records(table.select(self._others))
         events, _, problems = JsonReader(self.fields.roles).read(
             records.data, records.offsets[:-1], records.offsets[1:]
         )
