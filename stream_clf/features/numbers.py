@@ -50,17 +50,18 @@ def short_number(data: Bytes, start: int, end: int) -> tuple[bool, float]:
     Nine bytes from `start` on must exist.
     """
     negative = data[start] == _MINUS
-    return _number_in_word(word_at(data, start + negative), end - start - negative, negative)
+    word = word_at(data, start + negative)
+    return _number_in_word(word, end - start - negative, negative, _POINT)
 
 
 @inlined
-def _number_in_word(word: Word, size: int, negative: int) -> tuple[bool, float]:
+def _number_in_word(word: Word, size: int, negative: int, mark: int) -> tuple[bool, float]:
     digits = (word ^ EVERY_BYTE * np.uint64(_ZERO)) << (-8 * size & 63)
     point = _not_digits(digits) >> 7
     has_point = np.uint64(point != 0)
-    before = point - has_point
-    others = digits ^ point * np.uint64(_POINT ^ _ZERO)
-    is_plain = (point & before | others & point * np.uint64(0xFF)) == 0
+    before, at_point = point - has_point, point * np.uint64(0xFF)
+    others = digits ^ at_point & EVERY_BYTE * np.uint64(mark ^ _ZERO)
+    is_plain = (point & before | others & at_point) == 0
     # The digits before the point move up into its place.
     number = _eight_digits((others & before) << 8 | others & ~before)
     decimals = (7 - (lowest_bit(point | np.uint64(1 << 56)) >> 3)) + 8 * negative
@@ -71,6 +72,7 @@ def _number_in_word(word: Word, size: int, negative: int) -> tuple[bool, float]:
 class ShortNumbers(State):
     """Reads many spans as `short_number` does, in a loop that LLVM gives vector code."""
 
+    point: int = _POINT
     words: Ints
     sizes: Ints
     """Doubled, with the sign in the lowest bit."""
@@ -87,9 +89,10 @@ class ShortNumbers(State):
     @compiled
     def read(self, count: int, values: Floats) -> bool:
         """Fill whole lanes, with NaN where there is no number. Return whether those are empty."""
-        words, sizes, others = self.words, self.sizes, 0
+        words, sizes, point, others = self.words, self.sizes, self.point, 0
         for i in range(padded(count)):
-            is_number, value = _number_in_word(np.uint64(words[i]), sizes[i] >> 1, sizes[i] & 1)
+            word = np.uint64(words[i])
+            is_number, value = _number_in_word(word, sizes[i] >> 1, sizes[i] & 1, point)
             values[i] = value if is_number else math.nan
             others |= 0 if is_number or i >= count else sizes[i]
         return others == 0

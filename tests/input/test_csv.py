@@ -186,6 +186,39 @@ def test_agrees_with_the_csv_module(read, blocks_of, block):
     assert (result.events, result.rejects) == (events, [])
 
 
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_NONNUMERIC, csv.QUOTE_ALL])
+@pytest.mark.parametrize(("separator", "point"), [(",", "."), (";", ","), (",", ","), ("\t", ".")])
+def test_wide_rows_agree_with_the_csv_module(read, separator, point, quoting, ending):
+    rng = random.Random(f"{separator}{point}{quoting}{ending}")
+
+    def word():
+        letters = 'ab ,;"\n' if rng.random() < 0.05 else "ab,;"
+        return "k" + "".join(rng.choices(letters, k=rng.choice([0, 3, 9, 70]))) + "k"
+
+    def number():
+        return round(rng.gauss(0, 10 ** rng.randint(0, 5)), rng.randint(0, 4))
+
+    makers = {name: rng.choice([word, number, number]) for name in "abcdefghijklmnopqrst"}
+    events = [{n: make() for n, make in makers.items() if rng.random() < 0.9} for _ in range(300)]
+    text = io.StringIO()
+    style = {"delimiter": separator, "quoting": quoting, "lineterminator": ending}
+    writer = csv.DictWriter(text, ["label", *makers], **style)
+    writer.writeheader()
+    for event in events:
+        commas = {n: str(v).replace(".", ",") for n, v in event.items() if point == ","}
+        writer.writerow({"label": 1, **event, **commas})
+    result = read(text.getvalue())
+    assert (result.events, result.rejects) == (events, [])
+
+
+def test_a_decimal_comma_is_text_in_a_column_that_began_with_words(read, blocks_of):
+    blocks_of(2000)
+    header, numbers = ";".join("abcdefghi") + ";word;label\n", "1,5;" * 9
+    rows = [f"{numbers}{word};1\n" for word in ["x"] * 150 + ["7"] * 3000 + ["2,5"] * 5]
+    assert read(header + "".join(rows)).events[-2]["word"] == "2,5"
+
+
 def test_a_minus_may_follow_its_number(tmp_path):
     path = written(tmp_path / "f.csv", "a;label\n1.234,50-;1\n7-;0\n2,5;1\n")
     assert read_files(path).events == [{"a": -1234.5}, {"a": -7}, {"a": 2.5}]

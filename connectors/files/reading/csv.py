@@ -102,6 +102,7 @@ class CsvFile(TextFile):
         rows.cells.is_last, rows.at, rows.count = is_last, 0, 0
         rows.records = np.empty((3, lines), np.int64)
         rows.cells.reserve(len(data))
+        rows.choose_point()
         while read_rows(rows, data):
             table.writer.grow()
         records = rows.records[:, : rows.count]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from stream_clf.compiled import Bytes, Ints, State, compiled, inlined
-from stream_clf.compiled.bytewise import Word, bit_count, bits_from, find_either, lowest_bit
+from stream_clf.compiled.bytewise import STRIDE, Word, bit_count, bits_from, find_either, lowest_bit
 from stream_clf.features.values import trimmed
 from stream_clf.limits import MAX_RECORD_BYTES
 
@@ -13,6 +13,9 @@ _QUOTE, _BACKSLASH = b'"\\'
 
 # Why a row has no end.
 NOT_CLOSED, LONG, UNFINISHED = -1, -2, -3
+_NOT_PLAIN = -4
+
+_NO_BITS, _FIRST_BIT, _LAST = np.uint64(0), np.uint64(1), STRIDE - 1
 
 
 class Cells(State):
@@ -21,6 +24,8 @@ class Cells(State):
     """Whether no more data will follow."""
     bounds: Ints
     """The current row's cell `i` lies between `bounds[i]` and `bounds[i + 1]`, without either."""
+    margin: int
+    """The byte that some of its cells open with: a plain quote or a space. Or else 0."""
     cell: Bytes
     cell_size: int
 
@@ -32,31 +37,51 @@ class Cells(State):
     @compiled
     def find(self, data: Bytes, start: int) -> tuple[int, int]:
         """Return how many cells a row has, and where its line feed stands or why it has no end."""
-        count, end = self._split(data, start)
+        self.bounds[0] = start - 1
+        count, end = self._split_in_strides(data, start)
+        if end == _NOT_PLAIN:
+            count, end = self._split_cell_by_cell(data, start)
         self.bounds[count + 1] = end - (start < end and data[end - 1] == RETURN)
         return 1 + (self._join_spaces(count) if self.separator == SPACE else count), end
 
     @compiled
-    def _split(self, data: Bytes, at: int) -> tuple[int, int]:
-        """Note a row's separators. Return their count, and what `find` does of its end."""
-        bounds, count = self.bounds, 0
-        bounds[0] = at - 1
+    def _split_in_strides(self, data: Bytes, at: int) -> tuple[int, int]:
+        """Note a row's separators, if its quotes only wrap whole cells. Return as `find` does."""
+        count, inside, opened, closed, self.margin = 0, _NO_BITS, _FIRST_BIT, _NO_BITS, 0
         while at < len(data):
-            stops = bits_from(data, at, NEWLINE) | bits_from(data, at, _QUOTE)
-            before_stop = (stops - np.uint64(1)) & ~stops
-            count = _note_bits(bits_from(data, at, self.separator) & before_stop, at, bounds, count)
-            at += lowest_bit(stops)
-            if not stops:
-                continue
-            if data[at] == NEWLINE:
-                return count, at
-            end = 0
-            if trimmed(data, bounds[count] + 1, at + 1)[0] == at:
-                end = self._plainly_quoted(data, at)[1] or self._read_quoted(data, at)
-            if end < 0:
+            newlines, quotes = bits_from(data, at, NEWLINE), bits_from(data, at, _QUOTE)
+            row, separators = newlines ^ newlines - _FIRST_BIT, bits_from(data, at, self.separator)
+            if quotes & row | inside | closed:
+                self.margin, returns = _QUOTE, bits_from(data, at, RETURN)
+                inside ^= _running_parity(quotes)
+                separators &= ~inside
+                closing, ends = quotes & ~inside, separators | newlines | returns & newlines >> 1
+                loose = quotes & inside & ~(separators << 1 | opened)
+                loose |= (closing << 1 | closed) & ~ends | (newlines | returns) & inside
+                if loose & row:
+                    break
+                inside, closed = _NO_BITS - (inside >> _LAST), closing >> _LAST
+            count = _note_bits(separators & row, at, self.bounds, count)
+            if newlines:
+                if count and not self.margin and data[self.bounds[1] + 1] == SPACE:
+                    self.margin = SPACE
+                return count, at + lowest_bit(newlines)
+            at, opened = at + STRIDE, separators >> _LAST
+        self.margin = 0
+        return 0, _NOT_PLAIN
+
+    @compiled
+    def _split_cell_by_cell(self, data: Bytes, at: int) -> tuple[int, int]:
+        count = 0
+        while True:
+            end = find_either(data, at, self.separator, NEWLINE)
+            start = trimmed(data, at, end)[0]
+            if start < end and data[start] == _QUOTE:
+                end = self._plainly_quoted(data, start)[1] or self._read_quoted(data, start) or end
+            if not 0 <= end < len(data) or data[end] == NEWLINE:
                 return count, end
-            at = end or find_either(data, at, self.separator, NEWLINE)
-        return count, len(data)
+            count, at = count + 1, end + 1
+            self.bounds[count] = end
 
     @compiled
     def _join_spaces(self, count: int) -> int:
@@ -72,6 +97,15 @@ class Cells(State):
     def is_empty(self, data: Bytes, column: int) -> bool:
         _, start, end = self.text(data, column)
         return start == end
+
+    @inlined
+    def bare(self, data: Bytes, column: int) -> tuple[int, int]:
+        """Where a cell stands without the row's `margin`. It is sooner found than its `text`."""
+        start, end = self.bounds[column] + 1, self.bounds[column + 1]
+        if self.margin:
+            has_margin = (data[start] == self.margin) & (start < end)
+            return start + has_margin, end - (has_margin & (self.margin == _QUOTE))
+        return start, end
 
     @inlined
     def text(self, data: Bytes, column: int) -> tuple[Bytes, int, int]:
@@ -151,5 +185,13 @@ def _note_bits(bits: Word, at: int, bounds: Ints, count: int) -> int:
 
 
 @compiled
+def _running_parity(bits: Word) -> Word:
+    """Set from each odd bit up to the next, as between quotes (Langdale and Lemire, 2019)."""
+    for step in range(6):
+        bits ^= bits << (1 << step)
+    return bits
+
+
+@compiled
 def _without_lowest(bits: Word) -> Word:
-    return bits & bits - np.uint64(1)
+    return bits & bits - _FIRST_BIT

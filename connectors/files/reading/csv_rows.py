@@ -32,6 +32,11 @@ class CsvRows(State):
     records: IntMatrix
     """Rows `START`, `END` and `OUTCOME`, with a column for each record."""
 
+    def choose_point(self) -> None:
+        """For a block. A comma is only a decimal one in the columns that began with numbers."""
+        are_numeric = self.style.is_numeric[self.table.in_matrix].all()
+        self.short_numbers.point = self.style.decimal if are_numeric else _POINT
+
     @compiled
     def read_row(self, data: Bytes, start: int) -> tuple[int, int]:
         """Hand a row's cells to the table. Return its outcome, and where its line feed stands."""
@@ -55,12 +60,13 @@ class CsvRows(State):
 
     @compiled
     def _put_cells(self, data: Bytes, may_read_on: bool) -> None:
-        table, bounds, done = self.table, self.cells.bounds, 0
-        in_lanes = may_read_on and len(table.in_matrix) >= WIDTH and self.style.group != _POINT
+        table, done = self.table, 0
+        in_lanes = may_read_on and len(table.in_matrix) >= WIDTH
+        in_lanes &= self.short_numbers.point != self.style.group
         # First, since lanes that load what was only just stored one by one must wait.
         for slot in range(len(table.in_matrix) if in_lanes else 0):
-            column = table.in_matrix[slot]
-            self.short_numbers.note(slot, data, bounds[column] + 1, bounds[column + 1])
+            start, end = self.cells.bare(data, table.in_matrix[slot])
+            self.short_numbers.note(slot, data, start, end)
         while done < len(table.in_entries):
             done = self._put_categories(data, done) if may_read_on else done
             if done < len(table.in_entries):
@@ -74,8 +80,9 @@ class CsvRows(State):
             return
         for slot, column in enumerate(table.in_matrix):
             if not (in_lanes and numbers[slot] == numbers[slot]):
-                numbers[slot], stop = scan_number(data, bounds[column] + 1, bounds[column + 1])
-                if stop < bounds[column + 1] or self.style.group == _POINT:
+                start, end = self.cells.bare(data, column)
+                numbers[slot], stop = scan_number(data, start, end)
+                if stop < end or self.style.group == _POINT:
                     self._put_cell(data, column)
 
     @compiled
@@ -84,8 +91,9 @@ class CsvRows(State):
         columns, categories, count = self.table.in_entries, self.table.categories, 0
         while done < len(columns):
             column, categories.owners[count] = columns[done], done
-            start = categories.starts[count] = self.cells.bounds[column] + 1
-            size = categories.sizes[count] = self.cells.bounds[column + 1] - start
+            start, end = self.cells.bare(data, column)
+            size = end - start
+            categories.starts[count], categories.sizes[count] = start, size
             is_category = is_plain_category(data, start, size) & self.has_categories[column]
             if not is_category | (size == 0):
                 break
