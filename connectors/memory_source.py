@@ -11,7 +11,7 @@ import xxhash
 from stream_clf import saved
 from stream_clf.batch import Batch, Labels
 from stream_clf.errors import InputError, UsageError
-from stream_clf.evaluation.label_sets import labels_in
+from stream_clf.evaluation.label_sets import as_label
 from stream_clf.features.binary import as_text
 from stream_clf.features.frames import events_of_frame, labels_of, table_of
 from stream_clf.features.mappings import as_json
@@ -87,8 +87,13 @@ def _pair(item: Any, label: str) -> tuple[Mapping[Any, Any], Any]:
     x, y = item if isinstance(item, tuple | list) and len(item) == 2 else (item, None)
     if not isinstance(x, Mapping):
         raise InputError(f"expected a mapping or a (mapping, label) pair, not {item!r:.60}")
-    y = x.get(label) if x is item else y
-    return x, labels_in(y) if isinstance(y, Mapping | list | set | tuple) else y
+    return x, as_label(x.get(label) if x is item else y)
+
+
+def _labels_in_column(column: Any) -> Labels:
+    if column.dtype.is_nested() or column.dtype == narwhals.Object:
+        return Labels.of(map(as_label, column.to_list()))
+    return labels_of(column.to_native())
 
 
 def _require_fields(fields: Fields, records: list[bytes], has_labels: bool) -> None:
@@ -119,7 +124,7 @@ def _of_frame(frame: Any, fields: Fields) -> Iterator[Batch]:
         parsed = Parsed(events_of_frame(rows.to_native(), roles), captured, {})
         batch, kept = assemble(parsed, fields, locate)
         if label is not None:
-            labels = labels_of(rows[:, columns[label]].to_native())
+            labels = _labels_in_column(rows[:, columns[label]])
             batch.labels = Labels(labels.codes[kept], labels.values)
         yield batch
 

@@ -78,7 +78,7 @@ def thawed(models: bytes) -> dict[str, Any]:
 
 def classes_in(state: Tree) -> list[Hashable]:
     """Those that the saved models have learned."""
-    known = (snapshot.get("classes", ()) for snapshot in state["models"].values())
+    known = (tree.get("classes", tree.get("labels", ())) for tree in state["models"].values())
     return list(dict.fromkeys(label for labels in known for label in labels))
 
 

@@ -13,7 +13,7 @@ from stream_clf.evaluation.notes import require_sound_times
 from stream_clf.features.labels import canonical
 from stream_clf.saved import Tree
 
-from .continuity import notes_on_breaks, refuse_to_spoil
+from .continuity import Continuity
 from .declared import first_difference
 from .files.checkpoint import read_models
 from .files.output_file import writing
@@ -53,7 +53,9 @@ class Run:
         self.engine = _engine(options, settings, state, is_resumed=bool(resumed))
         self.fields = fields_for(options, self.engine.models, state and state.get("fields"))
         earlier = resumed or {"outputs": None, "notes": [], "rejects": []}
-        self._loaded_classes = earlier.get("loaded classes", classes_in(state) if state else [])
+        self._continuity = Continuity(
+            *earlier.get("continuity", [classes_in(state) if state else []])
+        )
         self._notes: dict[str, None] = dict.fromkeys(earlier["notes"])
         self._rejects: list[str] = list(earlier["rejects"])
         has_ids = self.fields.id is not None or options.has_own_ids
@@ -80,6 +82,7 @@ class Run:
     def step(self, batch: Batch | None, late: LateLabels | Batch | None = None) -> Outcome:
         """As `Engine.process`, with the results written out."""
         respell(self.spellings, batch, late)
+        self._meet(late if self.engine.settings.late_labels else batch)
         outcome = self.engine.process(batch, late)
         for part in (late, batch):
             if isinstance(part, Batch):
@@ -89,9 +92,14 @@ class Run:
 
     def add_labels(self, late: LateLabels | Batch) -> None:
         respell(self.spellings, late)
+        self._meet(late)
         self.engine.add_labels(late)
         if isinstance(late, Batch):
             self._reject(late.rejects)
+
+    def _meet(self, part: LateLabels | Batch | None) -> None:
+        if part is not None:
+            self._continuity.meet([*part.labels.values, self.engine.settings.unlabelled])
 
     def catch_up(self) -> Outcome:
         outcome = self.engine.catch_up()
@@ -118,7 +126,7 @@ class Run:
             "options": self._identity,
             "fields": remembered(self.fields),
             "outputs": self._outputs.commit(),
-            "loaded classes": self._loaded_classes,
+            "continuity": self._continuity.snapshot(),
             "notes": list(self._notes),
             "rejects": self._rejects,
         }
@@ -128,7 +136,7 @@ class Run:
         summary = self.engine.summary()
         seconds = time.perf_counter() - self._start[0]
         rate = (self.engine.events - self._start[1]) / seconds
-        breaks = notes_on_breaks(self.fields, self._loaded_classes, summary)
+        breaks = self._continuity.notes(self.fields, summary)
         notes = [*sorted(self._notes), *breaks, *summary["notes"], *self._rejects]
         if summary["rejected"] > len(self._rejects):
             where = (
@@ -152,7 +160,7 @@ class Run:
         result = self.result(**more)
         if not keep_waiting:
             require_sound_times(result, self.engine.settings, self.engine.clock)
-        refuse_to_spoil(options, self._loaded_classes, result)
+        self._continuity.refuse_to_spoil(options, result)
         if options.report:
             from .report import write_report
 

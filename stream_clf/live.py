@@ -15,7 +15,7 @@ from .batch import NONE, Batch, Labels
 from .compiled import Ints
 from .engine import Engine, LateLabels, Outcome, Settings
 from .errors import InputError, UsageError
-from .evaluation.label_sets import labels_in
+from .evaluation.label_sets import as_label
 from .features.labels import canonical_ids
 from .features.mappings import events_of
 from .features.roles import Roles
@@ -90,7 +90,7 @@ class LiveClassifier:
         """
         if isinstance(y, str) and not y.strip():
             y = None
-        labels = Labels.of([labels_in(y) if isinstance(y, Mapping | list | set | tuple) else y])
+        labels = Labels.of([as_label(y)])
         with self._lock:
             before = self._engine.label_counts()
             self._step(None, LateLabels(_ids(id), labels, _times(time), np.zeros(1, np.int64)))

@@ -24,8 +24,8 @@ class Levels(NamedTuple):
         scored = keys != NO_KEY
         keys, weights = keys[scored], weights[scored] if len(weights) else np.ones(scored.sum())
         scores, level = np.unique(scores_of(keys), return_inverse=True)
-        sums = (np.bincount(level, w, len(scores))[::-1] for w in (weights * (keys & 1), weights))
-        return cls(scores[::-1], *sums)  # type: ignore[arg-type]
+        sums: Any = [np.bincount(level, w, len(scores)) for w in (weights * (keys & 1), weights)]
+        return cls(scores[::-1], sums[0][::-1], sums[1][::-1])
 
     def auc_bound(self) -> float:
         """Half the share of positive-negative pairs that share a level."""

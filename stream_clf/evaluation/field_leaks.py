@@ -46,7 +46,7 @@ def _targets(labels: Labels) -> Iterator[Ints]:
 
 def _give_away(sample: SortedSample, distinct_numbers: Ints, codes: Ints) -> Any:
     sizes = np.bincount(codes[codes != NONE])
-    count, classes = sizes.sum(), np.count_nonzero(sizes)
+    count, classes = int(sizes.sum()), int(np.count_nonzero(sizes))
     by_chance = count - (sizes**2).sum() / max(count, 1)
     if by_chance < _ENOUGH_CHANGES or count < max(ENOUGH_EVENTS, 10 * classes):
         return False

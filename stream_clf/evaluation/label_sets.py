@@ -1,12 +1,12 @@
 """Sets of labels, which a multi-label stream has in place of classes, and their matrices."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Set
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..batch import NONE, Labels, sort_key
+from ..batch import NONE, Labels, is_label, sort_key
 from ..compiled import FloatMatrix
 from .classes import Classes
 
@@ -21,7 +21,13 @@ def labels_in(value: Any) -> tuple[Hashable, ...]:
     if isinstance(value, Mapping):
         value = [name for name, is_on in value.items() if is_on]
     several = isinstance(value, Iterable) and not isinstance(value, str | bytes)
-    return tuple(sorted(set(value), key=sort_key)) if several else (value,)
+    return tuple(sorted(filter(is_label, set(value if several else [value])), key=sort_key))
+
+
+def as_label(value: Any) -> Any:
+    """A single label as it is, and any collection of them as a tuple."""
+    value = value.tolist() if isinstance(value, np.ndarray) else value
+    return labels_in(value) if isinstance(value, Mapping | Set | list | tuple) else value
 
 
 def membership(sets: Labels, labels: Classes) -> Membership:

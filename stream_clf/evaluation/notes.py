@@ -64,7 +64,7 @@ def on_class_weights(models: Mapping[str, Any]) -> Iterator[str]:
 def _on_guessed_positive(summary: dict[str, Any], settings: Settings) -> Iterator[str]:
     weights, positive = {c["class"]: c["weight"] for c in summary["classes"]}, summary["positive"]
     is_guess = settings.positive is None and positive in weights and not says_yes(positive)
-    is_long = summary["labelled"] >= _FEW_EVENTS
+    is_long = summary["labelled"] >= _FEW_EVENTS and len(weights) > 1
     if is_guess and is_long and weights[positive] > _COMMON_SHARE * sum(weights.values()):
         yield (
             f"{positive!r} was taken for the positive class, though it is by far the commoner; "

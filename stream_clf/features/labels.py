@@ -42,7 +42,7 @@ def canonical(text: str) -> Hashable:
             several = orjson.loads(text)
             if isinstance(several, dict):
                 several = [name for name, value in several.items() if _switch(str(value)) == 1]
-            return _label_set(map(str, several))
+            return _label_set(str(name) for name in several if name is not None)
     return text
 
 

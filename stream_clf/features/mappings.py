@@ -126,6 +126,8 @@ def _has_infinity(value: Any) -> bool:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
+        if value.dtype.name.endswith("[ns]"):  # which would become plain numbers
+            value = value.astype(value.dtype.name.replace("[ns]", "[us]"))
         return float(value) if isinstance(value, np.floating) else value.tolist()
     if isinstance(value, float | decimal.Decimal):
         return float(value)

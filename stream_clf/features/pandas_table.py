@@ -117,8 +117,12 @@ def _as_arrow(pandas: Any, pyarrow: Any, column: Any) -> Any:
         return pyarrow.array(column)
     if isinstance(column, pandas.arrays.DatetimeArray):
         return time_strings(pyarrow.array(column))
-    if column.dtype == object and pandas.api.types.infer_dtype(column) == "string":
+    kind = pandas.api.types.infer_dtype(column) if column.dtype == object else None
+    if kind == "string":
         return pyarrow.array(column, pyarrow.string(), from_pandas=True)
+    # Among other objects, values that are equal may read differently, as True and 1 do.
+    if kind not in (None, "boolean", "bytes", "date", "decimal", "integer"):
+        return pyarrow.array(cell_texts(column.tolist()), pyarrow.string())
     codes, values = pandas.factorize(column)
     texts = pyarrow.array(cell_texts(values.tolist()), pyarrow.string())
     return pyarrow.DictionaryArray.from_arrays(codes, texts, mask=codes < 0)

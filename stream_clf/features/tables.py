@@ -1,6 +1,7 @@
 """The few operations needed of a table, each done the fastest way for polars and for Arrow."""
 
 import io
+import re
 import sys
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
@@ -18,6 +19,10 @@ from .transposing import by_rows
 _ROWS_FOR_POLARS = 256
 # Up to here, a library's own conversion to a matrix takes less time than opening an Arrow stream.
 FEW_ROWS = 256
+
+_ARROW_HOLDERS = {"list", "large_list", "fixed_size_list", "dictionary"}
+_ARROW_SCALARS = {"null", "bool", "int", "uint", "halffloat", "float", "double", "date", "time"}
+_ARROW_SCALARS |= {"string", "large_string", "string_view"}
 
 WIDEST_ROW = 160
 """A wider row is quicker to read as a batch than as a dict."""
@@ -202,20 +207,43 @@ def time_strings(column: Any) -> Any:
 
 
 def polars_from_arrow(table: Any) -> Any:
+    if not all(map(_suits_polars, table.schema.types)):
+        return None
     import polars
 
     return _if_plain(polars.DataFrame(table))
 
 
+def _suits_polars(kind: Any) -> bool:
+    """It fails or panics on some of Arrow's types, and on zones that are only an offset."""
+    name = re.split(r"[^a-z_]", str(kind))[0]
+    if name == "struct":
+        return all(_suits_polars(field.type) for field in kind)
+    if name in _ARROW_HOLDERS:
+        return _suits_polars(kind.value_type)
+    if name == "timestamp":
+        return kind.tz in (None, "UTC") or "/" in kind.tz
+    return name in _ARROW_SCALARS
+
+
 def _if_plain(frame: Any) -> Any:
-    frame = frame.cast({name: _widened(dtype) for name, dtype in frame.schema.items()})
+    # Column by column, since polars takes some names for patterns.
+    frame = type(frame)([column.cast(_widened(column.dtype)) for column in frame])
     others = ("Object", "Binary", "Duration", "Float32", "Float16", "Decimal")
     described = repr(frame.dtypes)
     if any(kind in described for kind in others):
         return None
-    # polars writes an infinity as null.
-    floats = (column for column in frame if column.dtype.is_float())
-    return None if any(column.is_infinite().any() for column in floats) else frame
+    return None if any(map(_has_infinity, frame)) else frame
+
+
+def _has_infinity(column: Any) -> bool:
+    """polars writes one as null."""
+    if "Float" not in repr(column.dtype):
+        return False
+    if column.dtype.is_float():
+        return bool(column.is_infinite().any())
+    is_struct = isinstance(column.dtype, sys.modules["polars"].Struct)
+    return any(map(_has_infinity, column.struct.unnest() if is_struct else [column.explode()]))
 
 
 def _widened(dtype: Any) -> Any:

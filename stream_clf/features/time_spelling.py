@@ -4,13 +4,14 @@ from ..compiled import Bytes, compiled
 from .texts import copy_bytes
 
 LONGEST_TIME = 40
+ROOM_FOR_TIME = LONGEST_TIME + 8
 
 _DASH, _PLUS, _COLON, _POINT, _SPACE, _T, _Z, _ZERO, _NINE = b"-+:. TZ09"
-_DATE_SIZE, _CLOCK_SIZE, _MOST_DECIMALS = 10, 8, 6
+_DATE_SIZE, _CLOCK_SIZE = 10, 8
 
 
 @compiled
-def respell_time(text: Bytes, spelled: Bytes) -> int:
+def respell_time(text: Bytes, most_decimals: int, spelled: Bytes) -> int:
     """Write `2024-03-31T09:30:00.25+02:00`, or such a time of day, and return its size.
 
     Midnight without a zone is only its date. Return 0 for any other text.
@@ -30,7 +31,7 @@ def respell_time(text: Bytes, spelled: Bytes) -> int:
         at += 1
         while at < len(text) and _ZERO <= text[at] <= _NINE:
             at += 1
-            if text[at - 1] != _ZERO and at <= clock + _CLOCK_SIZE + 1 + _MOST_DECIMALS:
+            if text[at - 1] != _ZERO and at <= clock + _CLOCK_SIZE + 1 + most_decimals:
                 size = at
     copy_bytes(text, 0, size, spelled, 0)
     if clock:

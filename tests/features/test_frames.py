@@ -199,12 +199,35 @@ def test_a_parquet_file_reads_as_its_rows(names, tmp_path):
         pd.Series([(1, 2), None, ("a",)]),
         pd.Series([datetime.date(2024, 3, 1), pd.NaT, np.nan]),
         pd.Series([None, None, None]),
+        pd.Series([True, 1, 1.0], dtype=object),
+        pd.Series([*map(pd.Timestamp, ["2024-03-01 12:00Z", "2024-03-01 13:00+01:00"]), None]),
+        pd.Series([np.datetime64("2024-03-01T09:00", "ns"), "never", None], dtype=object),
     ],
-    ids=range(10),
+    ids=range(13),
 )
 def test_a_pandas_column_of_any_values(column, categorical):
     frame = pd.DataFrame({"a": column, "b": ["x", "y", "z"]}).iloc[[0, 1, 2] * 20]
     assert_learned_as(frame, frame.to_dict("records"), 60, categorical=categorical)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "kind"),
+    [
+        ("at", datetime.datetime(2026, 1, 2), pa.timestamp("us", "+05:30")),
+        ("sum", decimal.Decimal("1.5"), pa.decimal256(50, 2)),
+        ("view", ["a", "b"], pa.list_view(pa.string())),
+        ("*", [0.5], pa.list_(pa.float32())),
+        ("wild", [np.inf, 1.0], pa.list_(pa.float64())),
+        ("deep", [{"a": [-np.inf]}], pa.list_(pa.struct({"a": pa.list_(pa.float64())}))),
+    ],
+)
+def test_columns_that_polars_would_refuse_or_change(name, value, kind, tmp_path):
+    table = pa.table({name: pa.array([value] * 300, kind), "tags": [["p"], ["q"]] * 150})
+    assert_learned_as(table, table.to_pylist(), 300)
+    pq.write_table(table.append_column("label", [[0, 1] * 150]), tmp_path / "f.parquet")
+    by_row = learned(LogisticRegression(), zip(table.to_pylist(), [0, 1] * 150, strict=True))
+    replayed = replay(tmp_path / "f.parquet", "logistic").model
+    assert (replayed.weights, replayed.counts) == (by_row.weights, by_row.counts)
 
 
 @pytest.mark.parametrize("convert", [pa.table, pl.DataFrame, pd.DataFrame])

@@ -174,3 +174,31 @@ def test_a_common_class_is_not_taken_for_positive_in_silence(rare, common, posit
 def test_a_class_weight_for_no_class_is_named(log, key):
     notes = replay(log, f"logistic:class_weight={key}:10").notes
     assert any(f"class_weight for {key!r}" in note for note in notes) == (key == "Yes")
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        pl.DataFrame,
+        pd.DataFrame,
+        pa.Table.from_pylist,
+        lambda rows: pa.Table.from_pylist(rows).to_pandas().to_dict("records"),
+        lambda rows: [row | {"label": frozenset(row["label"])} for row in rows],
+    ],
+)
+def test_lists_of_labels_in_any_container_and_without_their_nulls(convert, tmp_path):
+    rows = [{"a": e["a"], "label": ["p", None] if e["a"] > 0 else ["q", "r"]} for e in EVENTS]
+    (tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    from_file, in_memory = (replay(s, "logistic") for s in (tmp_path / "log.jsonl", convert(rows)))
+    assert sorted(from_file.model.labels) == ["p", "q", "r"]
+    assert in_memory.models == from_file.models
+
+
+def test_times_as_ids_join_in_any_spelling_and_to_the_nanosecond(tmp_path):
+    times = pd.to_datetime(["2024-01-01", "2024-01-01 03:00", "2024-01-01 03:00"], format="ISO8601")
+    times = times.as_unit("ns") + pd.to_timedelta([0, 0, 1], "ns")
+    pd.DataFrame({"id": times, "a": 1.0}).to_parquet(tmp_path / "events.parquet")
+    spelled = ["2024-01-01", "2024-01-01T03:00:00", "2024-01-01T03:00:00.000000001"]
+    labels = write_csv(tmp_path / "labels.csv", [{"id": each, "label": each} for each in spelled])
+    result = replay(tmp_path / "events.parquet", "logistic", id="id", labels=labels)
+    assert result.model.classes == spelled

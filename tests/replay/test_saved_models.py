@@ -134,14 +134,24 @@ def test_the_id_outlasts_a_run_that_names_none():
     assert cli("predict", "m", "next.csv").out.startswith("event,id,")
 
 
-def test_other_labels_do_not_spoil_the_only_copy():
-    summary_of(*REPLAY, "today.csv", "--save", "m")
-    write_csv("digits.csv", [e | {"label": int(e["label"] == "yes")} for e in EVENTS[1200:]])
-    ran = cli("replay", "digits.csv", "--load", "m", "--save", "m")
+@pytest.mark.parametrize("delay", ["0", "150"])
+@pytest.mark.parametrize("digit_of_yes", [0, 1])
+def test_other_labels_do_not_spoil_the_only_copy(digit_of_yes, delay):
+    summary_of(*REPLAY, "today.csv", "--delay", delay, "--save", "m")
+    digits = [e | {"label": digit_of_yes * (e["label"] == "yes")} for e in EVENTS[1200:]]
+    write_csv("digits.csv", digits)
+    ran = cli("replay", "digits.csv", "--delay", delay, "--load", "m", "--save", "m")
     assert (ran.status, "m was not written" in ran.err) == (2, True)
     assert sorted(stream_clf.load("m").classes) == ["no", "yes"]
     ran = cli("replay", "digits.csv", "--load", "m", "--save", "other")
     assert (ran.status, "the saved model's classes are" in ran.err) == (0, True)
+
+
+def test_other_labels_do_not_spoil_a_multilabel_model():
+    tagged = write_csv("tags.csv", [e | {"label": '["p", "q"]'} for e in EVENTS[:1200]])
+    summary_of(*REPLAY, tagged, "--save", "m")
+    assert cli("replay", "next.csv", "--load", "m", "--save", "m").status == 2
+    assert cli("replay", tagged, "--load", "m", "--save", "m").status == 0
 
 
 def test_forgetting_the_label_log_does_not_lose_the_waiting_events():

@@ -86,9 +86,7 @@ def json_rows(table: Any) -> list[bytes]:
 
 def json_records(table: Any) -> Texts:
     """Objects that read as those of `json_rows` do, and where polars can write them, far sooner."""
-    has_maps = any("map<" in str(kind) for kind in table.schema.types)
-    lines = None if has_maps else Arrow(pa, table).json_lines(table)
-    return lines or Texts.of(json_rows(table))
+    return Arrow(pa, table).json_lines(table) or Texts.of(json_rows(table))
 
 
 def _python_values(column: Any) -> list[Any]:
