@@ -21,7 +21,7 @@ from .label_log import LabelLog
 from .options import ReplayOptions
 from .result import Result
 from .run import Run, log_notes, logger
-from .slices import Slicer, Source
+from .slices import PacedSlicer, Source
 from .sorting import sorting
 from .stopping import Stopped, StopSignals, stop_message
 
@@ -158,7 +158,7 @@ class Replay:
 
 def _sliced(
     source: Any, paths: list[str], options: ReplayOptions, fields: Fields, position: Tree
-) -> Slicer:
+) -> PacedSlicer:
     def opened(place: Tree) -> Source:
         if paths:
             return FileSource(paths, fields, options.format, place)
@@ -169,6 +169,5 @@ def _sliced(
     can_reread = not isinstance(source, Iterator) and not any(is_stream(Path(p)) for p in paths)
     seconds = min(options.checkpoint_every or _SLICE_SECONDS, _SLICE_SECONDS)
     may_sort = can_reread and options.time and options.settings().needs_time_order
-    return Slicer(
-        sorting(opened, options.settings()) if may_sort else opened, position, seconds, can_reread
-    )
+    open_at = sorting(opened, options.settings()) if may_sort else opened
+    return PacedSlicer(open_at, position, can_reread, seconds)

@@ -1,5 +1,4 @@
-"""Cuts a source's batches into slices of a steady duration, so that a slow model cannot hold up
-progress, a checkpoint or a stop."""
+"""Cuts a source's batches into slices, and knows how to resume between two of them."""
 
 import contextlib
 import time
@@ -30,14 +29,14 @@ class Source(Protocol):
 class Slicer:
     """A source only knows places between batches, so this counts how far into one a run is."""
 
-    def __init__(
-        self, open_at: Callable[[Tree], Source], position: Tree, seconds: float, can_reread: bool
-    ) -> None:
+    def __init__(self, open_at: Callable[[Tree], Source], position: Tree, can_reread: bool) -> None:
         start: Tree = position or (None, None, 0, 0)
         self._before, self._after, self._events_done, self._rejects_done = start
         self.source = open_at(self._before)
         self._open_at, self._is_unchecked = open_at, can_reread and self._before != self._after
-        self.seconds, self._size, self._bytes_done = seconds, 4 * _FEWEST_EVENTS, 0
+        self._bytes_done = 0
+        self.size = 4 * _FEWEST_EVENTS
+        """The most events that the next slice may have."""
 
     def position(self) -> Tree:
         """The places before and after the batch in hand, and how much of it was given out."""
@@ -78,7 +77,7 @@ class Slicer:
         end = -1
         while end < events:
             start = min(self._events_done, events)
-            end = min(start + self._size, events)
+            end = min(start + self.size, events)
             part = batch.between(start, end)
             part.rejects = batch.rejects[self._rejects_done :]
             # What a resumed run has to pass over may reach into the next batch.
@@ -89,12 +88,23 @@ class Slicer:
                 self._events_done -= events
                 self._rejects_done -= rejects
             self._bytes_done = bytes_before + int(bytes_each * end)
-            began = time.perf_counter()
             yield part
-            self._adapt(len(part), time.perf_counter() - began)
 
-    def _adapt(self, events: int, seconds: float) -> None:
-        if events:
-            fitting = int(events * self.seconds / seconds)
-            largest = min(self._size * _FASTEST_GROWTH, _MOST_EVENTS)
-            self._size = max(min(fitting, largest), _FEWEST_EVENTS)
+
+class PacedSlicer(Slicer):
+    """Slices of a steady duration, so that a slow model cannot hold up a checkpoint or a stop."""
+
+    def __init__(
+        self, open_at: Callable[[Tree], Source], position: Tree, can_reread: bool, seconds: float
+    ) -> None:
+        super().__init__(open_at, position, can_reread)
+        self.seconds = seconds
+
+    def __iter__(self) -> Iterator[tuple[Batch, Batch | None]]:
+        for batch, part in super().__iter__():
+            began = time.perf_counter()
+            yield batch, part
+            if part:
+                fitting = int(len(part) * self.seconds / (time.perf_counter() - began))
+                largest = min(self.size * _FASTEST_GROWTH, _MOST_EVENTS)
+                self.size = max(min(fitting, largest), _FEWEST_EVENTS)

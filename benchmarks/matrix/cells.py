@@ -5,6 +5,7 @@ import itertools
 import pickle
 import statistics
 import time
+import timeit
 
 from river import compose, evaluate, metrics
 
@@ -135,9 +136,10 @@ def batches(learner, shape):
 def per_row(work, most, count=400):
     """Seconds a row, on as many rows as it takes to run for a while, or on all."""
     while True:
-        start = time.perf_counter()
-        work(count)
-        seconds = time.perf_counter() - start
+        # The lesser of two, since a first use may compile or import.
+        seconds = min(
+            timeit.repeat(functools.partial(work, count), "gc.enable()", number=1, repeat=2)
+        )
         if seconds > LONG_SECONDS or count == most:
             return seconds / count
         count = min(most, int(count * min(max(2 * LONG_SECONDS / seconds, 2), 30)))

@@ -129,18 +129,15 @@ class _Reader(Slicer):
         def open_at(place: Tree) -> FileSource:
             return FileSource(job.paths, job.fields, job.format, place, (index, job.shares))
 
-        super().__init__(open_at, position, 0, can_reread=True)
+        super().__init__(open_at, position, can_reread=True)
         self._parts, self.is_done = iter(self), False
 
     def take(self, count: int) -> Iterator[Batch]:
-        self._size = count
+        self.size = count
         for _, part in self._parts:
             if part is not None:
                 yield part
-                self._size -= len(part)
-                if not self._size:
+                self.size -= len(part)
+                if not self.size:
                     return
         self.is_done = True
-
-    def _adapt(self, events: int, seconds: float) -> None:
-        pass
