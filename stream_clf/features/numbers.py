@@ -11,6 +11,7 @@ from ..compiled.lanes import multiply_add, padded
 _MAX_EXPONENT = 290
 _PLUS, _MINUS, _POINT, _ZERO, _E = b"+-.0e"
 _LOWER_CASE_BIT = 32
+_BITS_OF_TWO_TO_THE_52 = int(np.float64(2**52).view(np.int64))
 
 
 def _split_power_of_ten(exponent: int) -> tuple[float, float]:
@@ -64,9 +65,13 @@ def _number_in_word(word: Word, size: int, negative: int, mark: int) -> tuple[bo
     is_plain = (point & before | others & at_point) == 0
     # The digits before the point move up into its place.
     number = _eight_digits((others & before) << 8 | others & ~before)
-    decimals = (7 - (lowest_bit(point | np.uint64(1 << 56)) >> 3)) + 8 * negative
+    # Without AVX-512, lanes cannot count bits, look up a table or convert 64 bits in one step.
+    power = (-1.0 if negative else 1.0) * (1e4 if point & np.uint64(0x00000000FFFFFFFF) else 1.0)
+    power *= 100.0 if point & np.uint64(0x0000FFFF0000FFFF) else 1.0
+    power *= 10.0 if point & np.uint64(0x00FF00FF00FF00FF) else 1.0
     fits = (int(np.int64(has_point)) < size) & (size <= 8)
-    return is_plain & fits, number / _SIGNED_POWERS[decimals]
+    whole = np.int64(number | _BITS_OF_TWO_TO_THE_52).view(np.float64) - 2.0**52
+    return is_plain & fits, whole / power
 
 
 class ShortNumbers(State):
@@ -117,7 +122,7 @@ def _eight_digits(digits: Word) -> int:
     # Neighbours merge into pairs, fours and then all eight.
     digits = digits * np.uint64(10 << 8 | 1) >> 8 & np.uint64(0x00FF00FF00FF00FF)
     digits = digits * np.uint64(100 << 16 | 1) >> 16 & np.uint64(0x0000FFFF0000FFFF)
-    return int(np.int64(digits * np.uint64(10000 << 32 | 1) >> 32))
+    return int(np.int64((digits & np.uint64(0xFFFF)) * np.uint64(10000) + (digits >> 32)))
 
 
 @compiled

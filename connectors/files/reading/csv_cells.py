@@ -56,8 +56,10 @@ class Cells(State):
                 inside ^= _running_parity(quotes)
                 separators &= ~inside
                 closing, ends = quotes & ~inside, separators | newlines | returns & newlines >> 1
-                loose = quotes & inside & ~(separators << 1 | opened)
-                loose |= (closing << 1 | closed) & ~ends | (newlines | returns) & inside
+                # A doubled quote counts as one that closes and one that opens.
+                after_closing = closing << 1 | closed
+                loose = quotes & inside & ~(separators << 1 | opened | after_closing)
+                loose |= after_closing & ~(ends | quotes) | (newlines | returns) & inside
                 if loose & row:
                     break
                 inside, closed = _NO_BITS - (inside >> _LAST), closing >> _LAST
