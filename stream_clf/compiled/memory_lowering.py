@@ -13,6 +13,7 @@ from numba.core import lowering, typed_passes, types
 from numba.core.compiler_machinery import register_pass
 
 from .kernel import INLINED
+from .range_lowering import RANGE_STEPS
 
 # The members of numba's struct for an array.
 _COUNT, _ITEM_SIZE, _DATA, _SHAPE, _STRIDES = range(2, 7)
@@ -72,6 +73,12 @@ class _Lower(lowering.Lower):  # type: ignore[misc]
     def pre_lower(self) -> None:
         self.context.refresh()  # typing this function may have defined operations on lanes
         super().pre_lower()
+
+    def lower_expr(self, result: Any, expression: Any) -> Any:
+        is_loop = expression.op in ("getiter", "iternext")
+        if is_loop and (step := RANGE_STEPS.get(self.typeof(expression.value.name))):
+            return step(self.context, self.builder, result, self.loadvar(expression.value.name))
+        return super().lower_expr(result, expression)
 
     def lower_getitem(self, result: Any, step: Any, array: Any, index: Any, signature: Any) -> Any:
         if self.typeof(index.name) == types.slice2_type and _is_vector(result):

@@ -22,6 +22,7 @@ from .transposing import by_rows
 # Small enough that a converted chunk is still in the processor's cache when it is learned.
 _CELLS_PER_CHUNK = 2**16
 _FEWEST_ROWS_PER_CHUNK = 128
+_ROWS_PER_VIEW = 2**15
 _FEW_LABELS = 64
 
 SEVERAL_LABELS = "for several labels on one event, use MultiLabelClassifier"
@@ -114,8 +115,10 @@ def _of_array(array: Any, roles: Roles, cells: int) -> Iterator[Events]:
 
 
 def _of_numbers(names: Sequence[str], array: Any, cells: int) -> Iterator[Events]:
+    masked = hasattr(array, "mask")
+    if array.size > cells and array.dtype == np.float64 and array.flags.c_contiguous and not masked:
+        cells = max(cells, _ROWS_PER_VIEW * array.shape[1])
     for _, part in _parts(array, cells):
-        masked = hasattr(part, "mask")
         yield Events.dense(names, part.astype(float).filled(np.nan) if masked else by_rows(part))
 
 

@@ -136,8 +136,10 @@ class Gatherer(State):
         """Give the tokens their values, and note the features that are unknown."""
         for start in range(example.dense, example.size, WIDTH):
             example.values[lanes(start)] = spread(1.0)
-        unknown = 0
-        for i in range(example.dense, example.size):
+        unknown = signs = 0
+        for slot in example.slots[example.dense : example.size]:
+            signs |= slot
+        for i in range(example.dense, example.size if signs < 0 else 0):
             self.unknown[unknown] = i
             unknown += example.slots[i] < 0
         for i in self.unknown[:unknown]:

@@ -25,7 +25,11 @@ def order_by_key(keys: Ints, count: int, order: Ints) -> int:
         _place_by_rank(keys, count, order)
     else:
         _shell_sort(keys[:count], order)
-    kept = 0
+    kept = signs = 0
+    for i in order[:count]:
+        signs |= i
+    if signs >= 0:
+        return count
     for i in order[:count]:
         order[kept] = i
         kept += i >= 0

@@ -80,7 +80,8 @@ class Scaler(State):
     @compiled
     def tally(self, row: Lanes, value: Lanes) -> Lanes:
         """Count a calm value and return 0. Return 1 for one that needs `take_surprise`."""
-        self.lowest[row] = minimum(value, self.lowest[row])
+        # Without the 0, LLVM makes this a masked store, which older AMD processors do slowly.
+        self.lowest[row] = minimum(value, self.lowest[row]) + 0.0
         calm = (value >= self.calm_low[row]) & (value <= self.calm_high[row])
         self._add_distance(row, where(calm, value - self.mean[row], 0.0), where(calm, 1.0, 0.0))
         return where(calm, 0.0, where(value == value, 1.0, 0.0))

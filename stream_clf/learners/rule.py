@@ -34,6 +34,8 @@ class Verdict(State):
 
     @compiled
     def best_but(self, excluded: int) -> int:
+        if self.classes == 2 and excluded >= 0:
+            return 1 - excluded
         if self.classes >= _MANY_CLASSES:
             return self._best_of_many_but(excluded)
         best = int(excluded == 0)
