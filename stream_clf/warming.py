@@ -7,9 +7,12 @@ import numpy as np
 from .batch import Batch, Forecast, Labels
 from .compiled.machine_code import while_compiling
 from .engine import Engine, Settings
-from .features.events import Events
+from .evaluation.contestant import run_models
+from .evaluation.river_model import runnable
+from .features.events import NO_EVENTS, Events
+from .learners.base import NO_LESSONS
 
-_EVENTS = 64
+_EVENTS = 256
 
 
 class _Coin:
@@ -25,7 +28,9 @@ class _Coin:
 def warm_up(engine: Engine) -> None:
     """This changes nothing, and takes next to no time if all is compiled."""
     with while_compiling(_evaluate_a_coin):
-        engine.process(None)
+        # The models first: theirs is the longest wait, and all else can be compiled during it.
+        models = {name: runnable(model) for name, model in engine.models.items()}
+        run_models(models, [(NO_EVENTS, NO_LESSONS)], engine.settings.explain)
 
 
 def _evaluate_a_coin() -> None:
