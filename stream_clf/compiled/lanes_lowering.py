@@ -95,7 +95,8 @@ def _choice(symbol: str) -> Callable[..., Any]:
 
 def _power_of_two(builder: Any, exponent: Any) -> Any:
     integers = ir.VectorType(_INT64, lanes.WIDTH) if exponent.type == _VECTOR else _INT64
-    biased = builder.add(builder.fptosi(exponent, integers), integers(1023))
+    # This sum's lowest bits are the biased exponent. AVX2 would convert lane by lane.
+    biased = builder.bitcast(builder.fadd(exponent, exponent.type(2.0**52 + 1023)), integers)
     return builder.bitcast(builder.shl(biased, integers(52)), exponent.type)
 
 
