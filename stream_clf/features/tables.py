@@ -5,13 +5,13 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
 from ..compiled import FloatMatrix
 from ..errors import InputError
-from .roles import Roles
+from .roles import BY_VALUE, Roles
 from .texts import Texts
 from .transposing import by_rows
 
@@ -132,24 +132,39 @@ class Polars(Table):
         return self.library.DataFrame(dict(zip(map(str, names), matrix.T, strict=True)))
 
 
+class _Described(NamedTuple):
+    schema: Any
+    names: Names
+    all_doubles: bool
+    decimals: list[int]
+
+
 class Arrow(Table):
     kinds = ("Table", "RecordBatch")
 
-    _last_described: ClassVar[tuple[Any, Names, bool]] = None, (), False
+    _last_described: ClassVar[_Described | None] = None
 
-    def _described(self) -> tuple[Any, Names, bool]:
-        """The schema, its names, and whether its columns all hold doubles."""
+    def _described(self) -> _Described:
         schema, described = self.native.schema, Arrow._last_described
-        if described[0] is None or not schema.equals(described[0]):
-            all_doubles = set(schema.types) == {self.library.float64()}
-            Arrow._last_described = described = schema, distinct_names(schema.names), all_doubles
+        if described is None or not schema.equals(described.schema):
+            kinds, names = schema.types, distinct_names(schema.names)
+            decimals = [i for i, kind in enumerate(kinds) if self.library.types.is_decimal(kind)]
+            all_doubles = set(kinds) == {self.library.float64()}
+            Arrow._last_described = described = _Described(schema, names, all_doubles, decimals)
         return described
 
     def names(self) -> Names:
-        return self._described()[1]
+        return self._described().names
+
+    def as_stream(self, roles: Roles) -> Any:
+        table, (_, names, _, decimals) = self.native, self._described()
+        for i in (i for i in decimals if roles.of(names[i]) == BY_VALUE):
+            # Through text, since Arrow's own cast does not give the nearest float.
+            table = table.set_column(i, names[i], table[i].cast("string").cast("float64"))
+        return table
 
     def numbers(self) -> tuple[Names, Any] | None:
-        table, (_, names, all_doubles) = self.native, self._described()
+        table, (_, names, all_doubles, _) = self.native, self._described()
         if not all_doubles or not 0 < len(table) <= FEW_ROWS:
             return None
         batches = table.to_batches() if hasattr(table, "to_batches") else [table]

@@ -230,6 +230,15 @@ def test_columns_that_polars_would_refuse_or_change(name, value, kind, tmp_path)
     assert (replayed.weights, replayed.counts) == (by_row.weights, by_row.counts)
 
 
+@pytest.mark.parametrize("categorical", [None, "sum"])
+@pytest.mark.parametrize("convert", [pa.table, pa.record_batch, pl.DataFrame])
+def test_decimals_are_their_nearest_floats(convert, categorical):
+    rng = random.Random(0)
+    sums = [decimal.Decimal(rng.randrange(10**9)).scaleb(-4) for _ in range(299)] + [None]
+    columns = {"sum": pa.array(sums, pa.decimal128(20, 4)), "shop": pa.array(["p", "q"] * 150)}
+    assert_learned_as(convert(columns), pa.table(columns).to_pylist(), 300, categorical=categorical)
+
+
 @pytest.mark.parametrize("convert", [pa.table, pl.DataFrame, pd.DataFrame])
 def test_infinity_can_be_a_category(convert):
     columns = {"a": [np.inf, -np.inf, 1.5] * 100}
