@@ -44,9 +44,10 @@ class Continuity:
         raise UsageError(f"{save} was not written: {cause}; if that is meant, --save another file")
 
     def _relabelling(self, summary: Mapping[str, Any]) -> str:
-        # On a cluster, other processes have read the labels.
+        # Shares of a topic read their labels in other processes.
         now = list(self._met) or [entry["class"] for entry in summary["classes"]]
-        if len(self._loaded) < 2 or not now or not set(self._loaded).isdisjoint(now):
+        # One class alone may well be a new one.
+        if min(len(self._loaded), len(now)) < 2 or not set(self._loaded).isdisjoint(now):
             return ""
         then, since = (listed([str(label) for label in each]) for each in (self._loaded, now))
         return f"the saved model's classes are {then}, and these labels are {since}"

@@ -53,7 +53,7 @@ class Run:
         self.engine = _engine(options, settings, state, is_resumed=bool(resumed))
         self.fields = fields_for(options, self.engine.models, state and state.get("fields"))
         earlier = resumed or {"outputs": None, "notes": [], "rejects": []}
-        self._continuity = Continuity(
+        self.continuity = Continuity(
             *earlier.get("continuity", [classes_in(state) if state else []])
         )
         self._notes: dict[str, None] = dict.fromkeys(earlier["notes"])
@@ -99,7 +99,7 @@ class Run:
 
     def _meet(self, part: LateLabels | Batch | None) -> None:
         if part is not None:
-            self._continuity.meet([*part.labels.values, self.engine.settings.unlabelled])
+            self.continuity.meet(part.labels.values)
 
     def catch_up(self) -> Outcome:
         outcome = self.engine.catch_up()
@@ -126,7 +126,7 @@ class Run:
             "options": self._identity,
             "fields": remembered(self.fields),
             "outputs": self._outputs.commit(),
-            "continuity": self._continuity.snapshot(),
+            "continuity": self.continuity.snapshot(),
             "notes": list(self._notes),
             "rejects": self._rejects,
         }
@@ -136,7 +136,7 @@ class Run:
         summary = self.engine.summary()
         seconds = time.perf_counter() - self._start[0]
         rate = (self.engine.events - self._start[1]) / seconds
-        breaks = self._continuity.notes(self.fields, summary)
+        breaks = self.continuity.notes(self.fields, summary)
         notes = [*sorted(self._notes), *breaks, *summary["notes"], *self._rejects]
         if summary["rejected"] > len(self._rejects):
             where = (
@@ -160,7 +160,7 @@ class Run:
         result = self.result(**more)
         if not keep_waiting:
             require_sound_times(result, self.engine.settings, self.engine.clock)
-        self._continuity.refuse_to_spoil(options, result)
+        self.continuity.refuse_to_spoil(options, result)
         if options.report:
             from .report import write_report
 

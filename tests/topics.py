@@ -130,6 +130,7 @@ class Topics:
         return [json.loads(message.value()) for message in self.read(topic, isolation)]
 
     def group_offsets(self, group):
+        """They show a moment after their commit has returned."""
         request = self.kafka.ConsumerGroupTopicPartitions(group)
         answer = self.admin.list_consumer_group_offsets([request])[group].result()
         return {(p.topic, p.partition): p.offset for p in answer.topic_partitions if p.offset >= 0}

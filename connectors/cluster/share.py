@@ -9,6 +9,7 @@ from stream_clf import merge, saved
 from stream_clf.batch import Batch
 from stream_clf.engine import Engine, Settings
 from stream_clf.errors import InputError
+from stream_clf.evaluation.label_sets import labels_in
 from stream_clf.saved import Tree
 
 from ..fields import Fields
@@ -48,6 +49,8 @@ class ShareProgress(NamedTuple):
     part_done: float = 0.0
     is_done: bool = False
     notes: tuple[str, ...] = ()
+    labels: tuple[Hashable, ...] = ()
+    """Those that it has read."""
 
 
 class Turn(NamedTuple):
@@ -77,10 +80,11 @@ def take_turn(index: int, share: ShareProgress, job: SplitJob, models: bytes, co
     """Go on from the merged `models` for `count` events. The same arguments give the same turn."""
     engine = engine_of(share, models, job.settings)
     reader = _reader_at(job, index, share)
-    records = []
+    records, labels = [], dict.fromkeys(share.labels)
     try:
         for batch in reader.take(count):
             respell(job.spellings, batch)
+            labels |= dict.fromkeys(x for value in batch.labels.values for x in labels_in(value))
             outcome = outcome_tree(engine.process(batch), job.keeps_predictions)
             records.append((outcome, batch.rejects))
     except BaseException:
@@ -91,7 +95,7 @@ def take_turn(index: int, share: ShareProgress, job: SplitJob, models: bytes, co
         _close(job.name, index)
     notes = tuple(dict.fromkeys([*share.notes, *reader.source.notes]))
     progress = reader.position(), engine.events, reader.share_done() or 0.0, reader.is_done
-    share = ShareProgress(without_models(engine), *progress, notes)
+    share = ShareProgress(without_models(engine), *progress, notes, tuple(labels))
     return Turn(share, frozen(engine.models), saved.dumps(records))
 
 

@@ -208,6 +208,7 @@ class Split:
         for index, engine in enumerate(engines):
             run.append(engine, itertools.chain(self._spool.of_share(index), [(endings[index], [])]))
         run.note(*(note for share in self._shares for note in share.notes))
+        run.continuity.meet(label for share in self._shares for label in share.labels)
         return run.finish(merge_rounds=self._round) if len(used) > 1 else run.finish()
 
 

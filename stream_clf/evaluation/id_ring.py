@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from ..compiled import Bytes, Ints, State, array, compiled, kernel, scratch
+from ..compiled import Ints, State, array, compiled, kernel, scratch
 from ..features.keys import key_of
 from ..features.texts import Texts
-from ..features.time_spelling import LONGEST_TIME, ROOM_FOR_TIME, respell_time
 from ..saved import Tree
 
 NO_ID = 0
@@ -78,7 +77,7 @@ class IdRing(State):
 def id_keys(ids: Texts) -> Ints:
     """A 64-bit hash of each id, and `NO_ID` for an empty one."""
     keys = np.empty(len(ids), np.int64)
-    _hash_ids(ids, np.empty(ROOM_FOR_TIME, np.uint8), keys)
+    _hash_ids(ids, keys)
     return keys
 
 
@@ -89,10 +88,8 @@ def _append_all(ring: IdRing, ids: Ints, times: Ints, places: Ints, labels: Ints
 
 
 @kernel
-def _hash_ids(ids: Texts, time: Bytes, keys: Ints) -> None:
+def _hash_ids(ids: Texts, keys: Ints) -> None:
     for i in range(len(keys)):
-        given = ids.data[ids.offsets[i] : ids.offsets[i + 1]]
-        size = respell_time(given, LONGEST_TIME, time)
-        text = time[:size] if size else given
+        start, end = ids.offsets[i], ids.offsets[i + 1]
         # Buckets are picked by the low bits, of which a key's first two are fixed.
-        keys[i] = key_of(text, 0, len(text)) >> 2 if len(text) else NO_ID
+        keys[i] = key_of(ids.data, start, end) >> 2 if end > start else NO_ID

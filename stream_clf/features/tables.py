@@ -253,12 +253,14 @@ def _if_plain(frame: Any) -> Any:
 
 def _has_infinity(column: Any) -> bool:
     """polars writes one as null."""
-    if "Float" not in repr(column.dtype):
-        return False
-    if column.dtype.is_float():
-        return bool(column.is_infinite().any())
-    is_struct = isinstance(column.dtype, sys.modules["polars"].Struct)
-    return any(map(_has_infinity, column.struct.unnest() if is_struct else [column.explode()]))
+    polars = sys.modules["polars"]
+    if isinstance(column.dtype, polars.Struct):
+        # Renamed, since polars takes some names for patterns.
+        names = [f"field {i}" for i in range(len(column.dtype.fields))]
+        return any(map(_has_infinity, column.struct.rename_fields(names).struct.unnest()))
+    if column.dtype.is_nested():
+        return _has_infinity(column.explode())
+    return bool(column.dtype.is_float() and column.is_infinite().any())
 
 
 def _widened(dtype: Any) -> Any:

@@ -4,14 +4,13 @@ from ..compiled import Bytes, compiled
 from .texts import copy_bytes
 
 LONGEST_TIME = 40
-ROOM_FOR_TIME = LONGEST_TIME + 8
 
 _DASH, _PLUS, _COLON, _POINT, _SPACE, _T, _Z, _ZERO, _NINE = b"-+:. TZ09"
-_DATE_SIZE, _CLOCK_SIZE = 10, 8
+_DATE_SIZE, _CLOCK_SIZE, _MOST_DECIMALS = 10, 8, 6
 
 
 @compiled
-def respell_time(text: Bytes, most_decimals: int, spelled: Bytes) -> int:
+def respell_time(text: Bytes, spelled: Bytes) -> int:
     """Write `2024-03-31T09:30:00.25+02:00`, or such a time of day, and return its size.
 
     Midnight without a zone is only its date. Return 0 for any other text.
@@ -31,7 +30,7 @@ def respell_time(text: Bytes, most_decimals: int, spelled: Bytes) -> int:
         at += 1
         while at < len(text) and _ZERO <= text[at] <= _NINE:
             at += 1
-            if text[at - 1] != _ZERO and at <= clock + _CLOCK_SIZE + 1 + most_decimals:
+            if text[at - 1] != _ZERO and at <= clock + _CLOCK_SIZE + 1 + _MOST_DECIMALS:
                 size = at
     copy_bytes(text, 0, size, spelled, 0)
     if clock:
@@ -50,6 +49,9 @@ def _append_zone(zone: Bytes, spelled: Bytes, at: int) -> int:
     size, is_signed = len(zone), (zone[0] == _PLUS) | (zone[0] == _DASH)
     if not (size == 3 or 5 <= size <= 6 if is_signed else size == 1 and zone[0] == _Z):
         return 0
+    for i in range(1, size):
+        if not (zone[i] == _COLON if (size, i) == (6, 3) else _ZERO <= zone[i] <= _NINE):
+            return 0
     spelled[at], spelled[at + 3] = zone[0] if is_signed else _PLUS, _COLON
     for i in range(2):
         spelled[at + 1 + i] = zone[1 + i] if size > 1 else _ZERO

@@ -11,13 +11,12 @@ from .events import Events, columns_named
 from .keys import CATEGORY_MARK, WORD_MARK, hash_of, short_token_key, token_key
 from .roles import BY_VALUE, TEXT
 from .texts import Texts, append_bytes, copy_bytes
-from .time_spelling import ROOM_FOR_TIME, respell_time
+from .time_spelling import LONGEST_TIME, respell_time
 from .values import end_without_zero_fraction, is_plain_category, read_number, trimmed
 from .words import is_prose, next_word
 
 _MAX_NAME_BYTES_PER_EVENT = 8 * MAX_RECORD_BYTES
 _FEWEST_HANDED_OVER = 2**14
-_DECIMALS_OF_PYTHONS_TIMES = 6
 
 
 class EventWriter(State):
@@ -36,7 +35,7 @@ class EventWriter(State):
     name_offsets: Ints = array("entries")
     names: Bytes = array("name bytes")
     word: Bytes = scratch(48)
-    time: Bytes = scratch(ROOM_FOR_TIME)
+    time: Bytes = scratch(LONGEST_TIME + 8)
 
     def __init__(self) -> None:
         super().__init__()
@@ -169,7 +168,7 @@ class EventWriter(State):
             if role == BY_VALUE or value != value:
                 return value
             end = end_without_zero_fraction(text, start, end)
-        size = respell_time(text[start:end], _DECIMALS_OF_PYTHONS_TIMES, self.time)
+        size = respell_time(text[start:end], self.time)
         category = self.time[:size] if size else text[start:end]
         self._add_token(field, field_key, CATEGORY_MARK, category)
         if role == TEXT or (role == BY_VALUE and is_prose(text, start, end)):

@@ -85,6 +85,13 @@ def test_loaded_history_counts_once_and_only_the_logs_end_waits(log, split):
     assert after["models"][0]["counts"]["learned"] == 11000
 
 
+def test_other_labels_do_not_spoil_a_model_with_waiting_events(log, scheduler):
+    events = [e | {"label": int(e["label"] == "yes")} for e in make_events(1000, seed=1)]
+    summary_of("replay", write_csv("digits.csv", events), *OPTIONS, "--delay", 50, "--save", "m")
+    ran = cli("replay", log, "--scheduler", scheduler, "--delay", 50, "--load", "m", "--save", "m")
+    assert (ran.status, "m was not written" in ran.err) == (2, True)
+
+
 def test_urls_and_compressed_files_are_shared_out(log, split, scheduler):
     for name in "ab":
         Path(f"{name}.csv.gz").write_bytes(gzip.compress(Path(log).read_bytes(), 1))

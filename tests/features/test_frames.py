@@ -217,6 +217,7 @@ def test_a_pandas_column_of_any_values(column, categorical):
         ("sum", decimal.Decimal("1.5"), pa.decimal256(50, 2)),
         ("view", ["a", "b"], pa.list_view(pa.string())),
         ("*", [0.5], pa.list_(pa.float32())),
+        ("pattern", {"^a$": 1.5, "b": 2.0}, pa.struct({"^a$": "f8", "b": "f8"})),
         ("wild", [np.inf, 1.0], pa.list_(pa.float64())),
         ("deep", [{"a": [-np.inf]}], pa.list_(pa.struct({"a": pa.list_(pa.float64())}))),
     ],
@@ -228,6 +229,12 @@ def test_columns_that_polars_would_refuse_or_change(name, value, kind, tmp_path)
     by_row = learned(LogisticRegression(), zip(table.to_pylist(), [0, 1] * 150, strict=True))
     replayed = replay(tmp_path / "f.parquet", "logistic").model
     assert (replayed.weights, replayed.counts) == (by_row.weights, by_row.counts)
+
+
+def test_an_enum_beside_a_list():
+    rates = pl.Series(["Fixed", "Floating"] * 150, dtype=pl.Enum(["Fixed", "Floating"]))
+    frame = pl.DataFrame({"rate": rates, "tags": [["p"], ["q"]] * 150})
+    assert_learned_as(frame, frame.to_dicts(), 300)
 
 
 @pytest.mark.parametrize("categorical", [None, "sum"])
@@ -275,6 +282,7 @@ def test_times_are_the_same_categories_in_rows_frames_and_files(unit, zone, conv
         ("2024-03-31 00:00:00.0", "2024-03-31"),
         ("00:00:00.000", "00:00:00"),
         *((text, text) for text in ("09:30:00Z", "1a:2b:3c.0", "00:11:22:33:44:55", "09:30")),
+        *((text, text) for text in ("2024-03-31T09:30:00-00123", "2024-03-31T09:30:00-ab")),
     ],
 )
 def test_a_time_has_one_spelling(text, category):

@@ -113,7 +113,7 @@ def test_it_resumes_after_the_broker_forgot_its_offsets(job, topics):
     job.add(3)
     assert job.run().events == 8
     job.wait_for(8)
-    assert topics.group_offsets(job.group) == {(job.topic, 0): 8}
+    wait_until(lambda: topics.group_offsets(job.group) == {(job.topic, 0): 8})
 
 
 @pytest.mark.parametrize("was_committed", [True, False])

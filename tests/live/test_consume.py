@@ -123,7 +123,7 @@ def test_a_tombstone_is_counted_and_a_null_key_is_learned(kafka, topics, tmp_pat
     topics.write(topic, [first, None, second], keys=[b"a", b"b", None])
     result = consume(topic, until_end=True, checkpoint=tmp_path, **kafka)
     assert (result.labelled, result.tombstones, result.rejected) == (2, 1, 0)
-    assert topics.group_offsets(result.group) == {(topic, 0): 3}
+    wait_until(lambda: topics.group_offsets(result.group) == {(topic, 0): 3})
 
 
 def test_reading_ends_at_a_marker_and_before_an_open_transaction(kafka, topics):
@@ -172,7 +172,7 @@ def test_a_restart_resumes_after_what_was_learned_not_what_was_fetched(kafka, to
         )
         first = consume(topic, slow_model(), stop=stop, **options)
     assert 0 < first.events < len(events)
-    assert topics.group_offsets(first.group) == {(topic, 0): first.events}
+    wait_until(lambda: topics.group_offsets(first.group) == {(topic, 0): first.events})
     assert consume(topic, slow_model(), **options).events == len(events)
     written = topics.read_json(options["predictions_topic"])
     assert [record["event"] for record in written] == list(range(len(events)))

@@ -159,7 +159,7 @@ def test_a_terminal_gets_a_live_view_and_sigterm_a_clean_end(broker, topics, tmp
         process.send_signal(signal.SIGTERM)
         summary = json.loads(process.communicate(timeout=60)[0])
     assert (process.returncode, summary["events"]) == (0, 1_500)
-    assert topics.group_offsets(summary["group"]) == {(topic, 0): 1_500}
+    wait_until(lambda: topics.group_offsets(summary["group"]) == {(topic, 0): 1_500})
 
 
 def test_publish_keys_paces_and_rejects(kafka, topics, tmp_path):

@@ -192,13 +192,3 @@ def test_lists_of_labels_in_any_container_and_without_their_nulls(convert, tmp_p
     from_file, in_memory = (replay(s, "logistic") for s in (tmp_path / "log.jsonl", convert(rows)))
     assert sorted(from_file.model.labels) == ["p", "q", "r"]
     assert in_memory.models == from_file.models
-
-
-def test_times_as_ids_join_in_any_spelling_and_to_the_nanosecond(tmp_path):
-    times = pd.to_datetime(["2024-01-01", "2024-01-01 03:00", "2024-01-01 03:00"], format="ISO8601")
-    times = times.as_unit("ns") + pd.to_timedelta([0, 0, 1], "ns")
-    pd.DataFrame({"id": times, "a": 1.0}).to_parquet(tmp_path / "events.parquet")
-    spelled = ["2024-01-01", "2024-01-01T03:00:00", "2024-01-01T03:00:00.000000001"]
-    labels = write_csv(tmp_path / "labels.csv", [{"id": each, "label": each} for each in spelled])
-    result = replay(tmp_path / "events.parquet", "logistic", id="id", labels=labels)
-    assert result.model.classes == spelled

@@ -135,16 +135,22 @@ def test_the_id_outlasts_a_run_that_names_none():
 
 
 @pytest.mark.parametrize("delay", ["0", "150"])
-@pytest.mark.parametrize("digit_of_yes", [0, 1])
-def test_other_labels_do_not_spoil_the_only_copy(digit_of_yes, delay):
+def test_other_labels_do_not_spoil_the_only_copy(delay):
     summary_of(*REPLAY, "today.csv", "--delay", delay, "--save", "m")
-    digits = [e | {"label": digit_of_yes * (e["label"] == "yes")} for e in EVENTS[1200:]]
+    digits = [e | {"label": int(e["label"] == "yes")} for e in EVENTS[1200:]]
     write_csv("digits.csv", digits)
     ran = cli("replay", "digits.csv", "--delay", delay, "--load", "m", "--save", "m")
     assert (ran.status, "m was not written" in ran.err) == (2, True)
     assert sorted(stream_clf.load("m").classes) == ["no", "yes"]
     ran = cli("replay", "digits.csv", "--load", "m", "--save", "other")
     assert (ran.status, "the saved model's classes are" in ran.err) == (0, True)
+
+
+def test_a_day_of_one_new_class_is_saved():
+    summary_of(*REPLAY, "today.csv", "--save", "m")
+    write_csv("new.csv", [e | {"label": "maybe"} for e in EVENTS[1200:]])
+    summary_of("replay", "new.csv", "--load", "m", "--save", "m")
+    assert sorted(stream_clf.load("m").classes) == ["maybe", "no", "yes"]
 
 
 def test_other_labels_do_not_spoil_a_multilabel_model():
