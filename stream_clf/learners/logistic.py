@@ -21,9 +21,12 @@ class LogisticRule(GradientRule):
     @compiled
     def step(self, features: Featurizer, verdict: Verdict, label: int, weight: float) -> None:
         self.begin_step(features.example, verdict.classes)
-        for k in range(verdict.classes):
-            self.slopes[k] = weight * (verdict.probabilities[k] - (k == label))
-        self.descend_all(features.example, verdict.classes)
+        if self.binary:
+            self.descend(features.example, 1, weight * (verdict.probabilities[1] - label))
+        else:
+            for k in range(verdict.classes):
+                self.slopes[k] = weight * (verdict.probabilities[k] - (k == label))
+            self.descend_all(features.example, verdict.classes)
         self.end_step(weight)
 
 
