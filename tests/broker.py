@@ -39,6 +39,7 @@ _JARS = [
     ("org.apache.logging.log4j", "log4j-slf4j-impl", LOG4J),
 ]
 STORE_PASSWORD = "throwaway"
+_HEARTBEAT_SECONDS = 1
 _ports_given = set()
 
 
@@ -125,6 +126,20 @@ class Broker:
             yield
         finally:
             self.process.send_signal(signal.SIGCONT)
+        self._wait_until_listed()
+
+    def _wait_until_listed(self):
+        """On waking, the controller may fence the broker for the heartbeats that it missed."""
+        from confluent_kafka import KafkaException, admin
+
+        time.sleep(_HEARTBEAT_SECONDS)
+        config = {"bootstrap.servers": self.address, "log_level": 0}
+        for _ in range(60):
+            with contextlib.suppress(KafkaException), admin.AdminClient(config) as client:
+                if client.list_topics(timeout=1).brokers:
+                    return
+            time.sleep(0.5)
+        raise RuntimeError("the broker did not come back")
 
     def _java(self):
         quick = ["-XX:TieredStopAtLevel=1"] if self.quick_start else []
@@ -178,7 +193,7 @@ class Broker:
             "log.index.size.max.bytes": 1 << 20,
             # A restarted broker waits for its former self's session to run out.
             "broker.session.timeout.ms": 3000,
-            "broker.heartbeat.interval.ms": 1000,
+            "broker.heartbeat.interval.ms": 1000 * _HEARTBEAT_SECONDS,
             **(self._security() if self.secure_address else {}),
         }
 

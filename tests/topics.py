@@ -61,33 +61,39 @@ class Topics:
 
         self.kafka = confluent_kafka
         self.config = {"bootstrap.servers": address, "log_level": 0, "retry.backoff.ms": 10}
-        self.admin = confluent_kafka.admin.AdminClient(self.config)
+
+    def admin(self):
+        """A new one each time: once told of no brokers, as after an outage, one may stay lost."""
+        return self.kafka.admin.AdminClient(self.config)
 
     def create(self, partitions=1, name=None, **config):
         name = name or new_name()
         config = {key.replace("_", "."): value for key, value in config.items()}
         new = self.kafka.admin.NewTopic(name, partitions, config=config)
-        self.admin.create_topics([new])[name].result()
+        with self.admin() as admin:
+            admin.create_topics([new])[name].result()
         wait_until(lambda: self.partitions(name) == partitions)
         return name
 
     def delete(self, topic):
-        self.admin.delete_topics([topic])[topic].result()
+        with self.admin() as admin:
+            admin.delete_topics([topic])[topic].result()
         wait_until(lambda: not self.partitions(topic))
 
     def widen(self, topic, partitions):
         wider = self.kafka.admin.NewPartitions(topic, partitions)
-        self.admin.create_partitions([wider])[topic].result()
+        with self.admin() as admin:
+            admin.create_partitions([wider])[topic].result()
         wait_until(lambda: self.partitions(topic) == partitions)
 
     def trim(self, topic, before):
-        (answer,) = self.admin.delete_records(
-            [self.kafka.TopicPartition(topic, 0, before)]
-        ).values()
-        answer.result()
+        with self.admin() as admin:
+            (answer,) = admin.delete_records([self.kafka.TopicPartition(topic, 0, before)]).values()
+            answer.result()
 
     def partitions(self, topic):
-        found = self.admin.list_topics(timeout=30).topics.get(topic)
+        with self.admin() as admin:
+            found = admin.list_topics(timeout=30).topics.get(topic)
         return len(found.partitions) if found else 0
 
     def producer(self, **config):
@@ -132,12 +138,14 @@ class Topics:
     def group_offsets(self, group):
         """They show a moment after their commit has returned."""
         request = self.kafka.ConsumerGroupTopicPartitions(group)
-        answer = self.admin.list_consumer_group_offsets([request])[group].result()
+        with self.admin() as admin:
+            answer = admin.list_consumer_group_offsets([request])[group].result()
         return {(p.topic, p.partition): p.offset for p in answer.topic_partitions if p.offset >= 0}
 
     def forget_group(self, group):
         """As the broker does a week after the group's last commit."""
-        self.admin.delete_consumer_groups([group])[group].result()
+        with self.admin() as admin:
+            admin.delete_consumer_groups([group])[group].result()
 
 
 @contextlib.contextmanager

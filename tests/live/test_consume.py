@@ -190,7 +190,9 @@ def test_without_a_checkpoint_no_offsets_are_committed(kafka, topics):
     topic = topics.create()
     topics.write(topic, make_events(5))
     assert [consume(topic, until_end=True, **kafka).events for _ in range(2)] == [5, 5]
-    for group in topics.admin.list_consumer_groups().result().valid:
+    with topics.admin() as admin:
+        groups = admin.list_consumer_groups().result().valid
+    for group in groups:
         assert (topic, 0) not in topics.group_offsets(group.group_id)
 
 
